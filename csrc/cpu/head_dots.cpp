@@ -1,0 +1,96 @@
+// Reduces features to scores, one per attention vector and head, and back.
+#include "parallel.h"
+#include "tile.h"
+
+namespace egat {
+namespace {
+
+constexpr int kBlock = 16;  // rows that stay in the first-level cache while heads and vectors take turns
+
+template <class T, class Tile>
+void dots_block(const HeadDots& p, const Panel panel, int begin, int end) {
+  using R = Real<T>;
+  const auto fresh = Tile::fresh_lanes(panel.width);
+  const Features x = p.x;
+  for (int head = 0; head < x.heads; ++head) {
+    const int64_t offset = int64_t(head) * x.width + panel.offset;
+    for (int k = 0; k < p.att.rows; ++k) {
+      const Tile att = Tile::load(p.att.row<R>(k) + offset, panel.width);
+      R* out = p.out.at<R>(k * x.rows + begin, head);
+      for (int row = begin; row < end; ++row, out += x.heads) {
+        if (k == 0) Tile::prefetch(x.row<T>(std::min<int64_t>(row + kBlock, x.rows - 1)) + offset);
+        *out = Tile::load(x.row<T>(row) + offset, panel.width).dot(att, fresh) + (panel.offset ? *out : 0);
+      }
+    }
+  }
+}
+
+template <class T, class Tile>
+void backward_block(const HeadDotsBackward& p, const Panel panel, int begin, int end, Real<T>* grad_att) {
+  using R = Real<T>;
+  const Features x = p.x, grad_x = p.grad_x, att = p.att;
+  const Scalars grad = p.grad;
+  const int width = panel.width;
+  for (int head = 0; head < x.heads; ++head) {
+    const int64_t offset = int64_t(head) * x.width + panel.offset;
+    for (int k = 0; k < att.rows; ++k) {
+      Tile sum = Tile::zero();
+      for (int row = begin; row < end; ++row)
+        sum = sum + Tile::load(x.row<T>(row) + offset, width) * grad.load<R>(k * x.rows + row, head);
+      R* total = grad_att + k * att.stride + offset;
+      (sum + Tile::load(total, width)).store(total, width);
+    }
+    for (int row = begin; row < end; ++row) {
+      const int64_t ahead = std::min<int64_t>(row + kBlock, x.rows - 1);
+      Tile::prefetch(x.row<T>(ahead) + offset);
+      Tile::prefetch(grad_x.row<T>(ahead) + offset);
+      Tile sum = p.accumulate ? Tile::load(grad_x.row<T>(row) + offset, width) : Tile::zero();
+      for (int k = 0; k < att.rows; ++k)
+        sum = sum + Tile::load(att.row<R>(k) + offset, width) * grad.load<R>(k * x.rows + row, head);
+      sum.store(grad_x.row<T>(row) + offset, width);
+    }
+  }
+}
+
+template <class T>
+void backward(const HeadDotsBackward& p, const Context& context) {
+  using R = Real<T>;
+  const Panels<T> panels(p.x.width);
+  const int64_t size = p.att.rows * p.att.stride;
+  const int64_t parts = std::clamp<int64_t>(p.x.rows * size / (8 * kGrain), 1, 256);
+  R* partial = context.scratch<R>(parts * size);
+  parallel_tasks(context, parts, [&](int64_t part, int) {
+    std::fill_n(partial + part * size, size, R(0));
+    const int end = p.x.rows * (part + 1) / parts;
+    for (int row = p.x.rows * part / parts; row < end; row += kBlock)
+      panels.each([&](auto tile, const Panel& panel) {
+        using Tile = typename decltype(tile)::type;
+        backward_block<T, Tile>(p, panel, row, std::min(end, row + kBlock), partial + part * size);
+      });
+  });
+  R* total = p.grad_att.row<R>(0);
+  std::copy_n(partial, size, total);
+  for (int64_t part = 1; part < parts; ++part)
+    for (int64_t i = 0; i < size; ++i) total[i] += partial[part * size + i];
+}
+
+}  // namespace
+
+void run(const HeadDots& p, const Context& context) {
+  with_dtype(p.x.dtype, [&](auto type) {
+    using T = typename decltype(type)::type;
+    const Panels<T> panels(p.x.width);
+    parallel_rows(context, p.x.rows, p.att.rows * p.att.stride, [&](int begin, int end, int) {
+      for (int row = begin; row < end; row += kBlock)
+        panels.each([&](auto tile, const Panel& panel) {
+          dots_block<T, typename decltype(tile)::type>(p, panel, row, std::min(end, row + kBlock));
+        });
+    });
+  });
+}
+
+void run(const HeadDotsBackward& p, const Context& context) {
+  with_dtype(p.x.dtype, [&](auto type) { backward<typename decltype(type)::type>(p, context); });
+}
+
+}  // namespace egat

@@ -1,0 +1,121 @@
+// Vectors and storage types. This directory is compiled once per instruction set, so kVectorBytes is a constant.
+#pragma once
+
+#if defined(__AVX2__)
+#include <immintrin.h>
+#endif
+
+#include "common/backend.h"
+
+namespace egat {
+
+#if defined(__AVX512F__)
+constexpr int kVectorBytes = 64;
+#elif defined(__AVX2__)
+constexpr int kVectorBytes = 32;
+#else
+constexpr int kVectorBytes = 16;
+#endif
+
+enum class BFloat16 : uint16_t {};
+enum class Float16 : uint16_t {};
+
+template <class T>
+using Real = std::conditional_t<std::is_same_v<T, double>, double, float>;
+
+template <class T, int L>
+struct VectorOf {
+  typedef T type __attribute__((vector_size(L * sizeof(T))));
+};
+template <class T, int L>
+using Vector = typename VectorOf<T, L>::type;
+
+template <class Fn>
+void with_dtype(DType dtype, Fn&& fn) {
+  switch (dtype) {
+    case DType::f32: return fn(Tag<float>{});
+    case DType::f64: return fn(Tag<double>{});
+    case DType::bf16: return fn(Tag<BFloat16>{});
+    case DType::f16: return fn(Tag<Float16>{});
+  }
+}
+
+template <class Fn>
+void with_real(DType dtype, Fn&& fn) { dtype == DType::f64 ? fn(Tag<double>{}) : fn(Tag<float>{}); }
+
+template <int L, class T>
+EGAT_FN Vector<uint32_t, L> load_halves(const T* from) {
+  const auto halves = load_lanes<Vector<uint16_t, L>>(reinterpret_cast<const uint16_t*>(from));
+#if defined(__AVX2__)
+  if constexpr (L == 8) return bit_cast<Vector<uint32_t, L>>(_mm256_cvtepu16_epi32(bit_cast<__m128i>(halves)));
+#endif
+  return __builtin_convertvector(halves, Vector<uint32_t, L>);
+}
+
+template <int L, class T>
+EGAT_FN Vector<Real<T>, L> load(const T* from) {
+  using V = Vector<Real<T>, L>;
+  using Bits = Vector<uint32_t, L>;
+  if constexpr (std::is_same_v<T, BFloat16>) {
+    return bit_cast<V>(load_halves<L>(from) << 16);
+  } else if constexpr (std::is_same_v<T, Float16>) {
+#if defined(__AVX2__)
+    if constexpr (L == 8) return _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
+#endif
+#if defined(__AVX512F__)
+    if constexpr (L == 16) return _mm512_cvtph_ps(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(from)));
+#endif
+    const Bits bits = load_halves<L>(from), magnitude = (bits & 0x7fff) << 13;
+    const Bits finite = bit_cast<Bits>(bit_cast<V>(magnitude) * 0x1p112f);
+    return bit_cast<V>((magnitude >= 0x0f800000 ? magnitude | 0x7f800000 : finite) | (bits & 0x8000) << 16);
+  } else {
+    return load_lanes<V>(from);
+  }
+}
+
+// Rounds to nearest, ties to even.
+template <int L, class T>
+EGAT_FN void store(T* to, Vector<Real<T>, L> value) {
+  if constexpr (sizeof(T) > 2) {
+    store_lanes(to, value);
+  } else {
+    using Bits = Vector<uint32_t, L>;
+    const Bits bits = bit_cast<Bits>(value);
+    Bits halves;
+    if constexpr (std::is_same_v<T, BFloat16>) {
+      halves = value != value ? Bits{} + 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+    } else {
+#if defined(__AVX2__)
+      if constexpr (L == 8) return _mm_storeu_si128(reinterpret_cast<__m128i*>(to), _mm256_cvtps_ph(value, 0));
+#endif
+#if defined(__AVX512F__)
+      if constexpr (L == 16) return _mm256_storeu_si256(reinterpret_cast<__m256i*>(to), _mm512_cvtps_ph(value, 0));
+#endif
+      const Bits magnitude = bits & 0x7fffffff;
+      const Bits subnormal = bit_cast<Bits>(bit_cast<Vector<float, L>>(magnitude) + 0.5f) - 0x3f000000;
+      const Bits normal = (magnitude - 0x38000000 + 0xfff + (magnitude >> 13 & 1)) >> 13;
+      const Bits beyond = value != value ? Bits{} + 0x7e00 : Bits{} + 0x7c00;
+      halves = (magnitude >= 0x47800000 ? beyond : magnitude < 0x38800000 ? subnormal : normal) | (bits >> 16 & 0x8000);
+    }
+    store_lanes(reinterpret_cast<uint16_t*>(to), __builtin_convertvector(halves, Vector<uint16_t, L>));
+  }
+}
+
+template <class V>
+EGAT_FN Lane<V> sum_lanes(V value) {
+  constexpr int L = sizeof(V) / sizeof(Lane<V>);
+  if constexpr (L == 1) {
+    return value[0];
+  } else if constexpr (L == 2) {
+    return value[0] + value[1];
+  } else if constexpr (L == 4) {
+    const V folded = value + V{value[2], value[3], value[2], value[3]};
+    return folded[0] + folded[1];
+  } else {
+    Vector<Lane<V>, L / 2> halves[2];
+    memcpy(halves, &value, sizeof value);
+    return sum_lanes(halves[0] + halves[1]);
+  }
+}
+
+}  // namespace egat

@@ -1,0 +1,109 @@
+// A head's channels, held in registers. Any width works without masked or scalar tails: the last vector steps back
+// to end where the channels end, so it repeats a few lanes of the one before.
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "simd.h"
+
+#define EGAT_UNROLL _Pragma("GCC unroll 16")
+#define EGAT_INLINE __attribute__((always_inline))
+
+namespace egat {
+
+// The channels [offset, offset + width) of a head, covered by `vectors` vectors of `lanes` lanes.
+struct Panel {
+  int offset, width, lanes, vectors;
+};
+
+template <class R, int L, int N>
+struct Tile {
+  using V = Vector<R, L>;
+  V v[N];
+
+  template <class Fn>
+  static EGAT_FN Tile of(Fn&& fn) {
+    Tile tile;
+    EGAT_UNROLL for (int i = 0; i < N; ++i) tile.v[i] = fn(i);
+    return tile;
+  }
+  static EGAT_FN Tile zero() { return of([](int) EGAT_INLINE { return V{}; }); }
+  template <class T>
+  static EGAT_FN Tile load(const T* from, int width) {
+    return of([&](int i) EGAT_INLINE { return egat::load<L>(from + (i < N - 1 ? i * L : width - L)); });
+  }
+  template <class T>
+  EGAT_FN void store(T* to, int width) const {
+    EGAT_UNROLL for (int i = 0; i < N; ++i) egat::store<L>(to + (i < N - 1 ? i * L : width - L), v[i]);
+  }
+  template <class T>
+  static EGAT_FN void prefetch(const T* from) {
+    EGAT_UNROLL for (unsigned byte = 0; byte < N * L * sizeof(T); byte += 64)
+      __builtin_prefetch(reinterpret_cast<const char*>(from) + byte);
+  }
+
+  EGAT_FN Tile operator+(const Tile& other) const { return of([&](int i) EGAT_INLINE { return v[i] + other.v[i]; }); }
+  EGAT_FN Tile operator*(R scale) const { return of([&](int i) EGAT_INLINE { return v[i] * scale; }); }
+
+  // The lanes of the last vector that are not repeats.
+  static EGAT_FN auto fresh_lanes(int width) {
+    V lane{};
+    EGAT_UNROLL for (int i = 0; i < L; ++i) lane[i] = R(i);
+    return lane >= R(N * L - width);
+  }
+  template <class Mask>
+  EGAT_FN R dot(const Tile& other, Mask fresh) const {
+    V even = bit_cast<V>(bit_cast<Mask>(v[N - 1] * other.v[N - 1]) & fresh);
+    if constexpr (N > 1) {
+      V odd = v[0] * other.v[0];
+      EGAT_UNROLL for (int i = 1; i < N - 1; ++i) (i % 2 ? even : odd) += v[i] * other.v[i];
+      even += odd;
+    }
+    return sum_lanes(even);
+  }
+};
+
+// Cuts a head of `width` channels of storage type T into panels, and calls code compiled for each one's shape.
+template <class T>
+class Panels {
+  static constexpr int kLanes = kVectorBytes / sizeof(Real<T>);
+  // Every shape is compiled separately; the less common cases get fewer, to keep the build short.
+  static constexpr bool kCommon = std::is_same_v<T, float> || std::is_same_v<T, BFloat16>;
+  static constexpr int kMost = !kCommon ? 2 : kVectorBytes == 32 ? 8 : 4;
+  static constexpr int kNarrowest = std::min(4, kLanes);
+  std::vector<Panel> panels_;
+
+  template <int L, int N, class Fn>
+  static EGAT_FN void dispatch(const Panel& panel, Fn& fn) {
+    constexpr int most = L == kLanes ? kMost : L == 1 ? 1 : 2;
+    if constexpr (N > most) {
+      if constexpr (L > 1) dispatch<(L > kNarrowest ? L / 2 : 1), 1>(panel, fn);
+    } else if (panel.lanes == L && panel.vectors == N) {
+      fn(Tag<Tile<Real<T>, L, N>>{}, panel);
+    } else {
+      dispatch<L, N + 1>(panel, fn);
+    }
+  }
+
+ public:
+  explicit Panels(int width) {
+    int lanes = kLanes;
+    while (lanes > width && lanes > 1) lanes = lanes > kNarrowest ? lanes / 2 : 1;
+    int vectors = ceil_div(width, lanes), offset = 0;
+    for (int left = lanes == 1 ? width : ceil_div(vectors, kMost); left > 0; --left) {
+      const int taken = vectors / left;
+      panels_.push_back({offset, left == 1 ? width - offset : taken * lanes, lanes, taken});
+      offset += taken * lanes;
+      vectors -= taken;
+    }
+  }
+
+  // Calls fn(Tag<Tile>, panel) for every panel.
+  template <class Fn>
+  EGAT_FN void each(Fn&& fn) const {
+    for (const Panel& panel : panels_) dispatch<kLanes, 1>(panel, fn);
+  }
+};
+
+}  // namespace egat

@@ -1,0 +1,21 @@
+"""Fused edge-aware graph attention."""
+
+from . import nn
+from .backends import available_backends
+from .backends.base import BackendUnavailable
+from .graph import Graph
+from .ops.attention import graph_attention, line_attention
+from .ops.weights import AttentionWeights
+from .transforms import lift_edges, unique_edges
+
+__all__ = [
+    "AttentionWeights",
+    "BackendUnavailable",
+    "Graph",
+    "available_backends",
+    "graph_attention",
+    "lift_edges",
+    "line_attention",
+    "nn",
+    "unique_edges",
+]

@@ -1,0 +1,79 @@
+"""Chooses a back end for a device."""
+
+import functools
+import warnings
+from collections.abc import Callable
+
+import torch
+
+from .base import BackendUnavailable, Kernels
+from .native import CpuKernels, CudaKernels
+
+NAMES = ("fused", "cpu", "cuda", "triton", "pyg")
+
+
+def _triton(device: torch.device) -> Kernels:
+    try:
+        from .triton import TritonKernels  # importing Triton is slow, and it exists on Linux only
+    except ImportError as error:
+        raise BackendUnavailable(f"Triton did not load ({error})") from error
+    return TritonKernels(device)
+
+
+FACTORIES: dict[str, Callable[[torch.device], Kernels]] = {"cpu": CpuKernels, "cuda": CudaKernels, "triton": _triton}
+FASTEST_FIRST = {"cpu": ("cpu",), "cuda": ("cuda", "triton")}
+
+
+def check_name(backend: str) -> str:
+    if backend not in NAMES:
+        raise ValueError(f"backend must be one of {', '.join(NAMES)}; got {backend!r}")
+    return backend
+
+
+@functools.cache
+def kernels_for(backend: str, device: torch.device) -> Kernels:
+    try:
+        return FACTORIES[backend](device)
+    except BackendUnavailable as error:
+        raise BackendUnavailable(f"backend={backend!r} cannot run: {error}") from error
+
+
+@functools.cache
+def _resolve(backend: str, device: torch.device, dtype: torch.dtype) -> str:
+    if check_name(backend) == "pyg":
+        return backend
+    reasons = []
+    for name in FASTEST_FIRST.get(device.type, ()) if backend == "fused" else (backend,):
+        try:
+            kernels_for(name, device)
+            if dtype == torch.float64 and name != "cpu":
+                raise BackendUnavailable(f"backend={name!r} cannot run: it has no float64 kernels")
+            return name
+        except BackendUnavailable as error:
+            if backend != "fused":
+                raise
+            reasons.append(str(error))
+    warnings.warn(
+        f"No fused kernel can run on {device}, so the slower pyg back end does. " + "; ".join(reasons), stacklevel=2
+    )
+    return "pyg"
+
+
+@torch.compiler.assume_constant_result
+def resolve(backend: str, device: torch.device, dtype: torch.dtype) -> str:
+    """The back end that ``backend`` means for such tensors: never ``"fused"``, and known to be able to run."""
+    return _resolve(backend, device, dtype)
+
+
+def available_backends() -> list[str]:
+    """The values of ``backend`` that work on this machine."""
+    devices = [torch.device("cpu"), *(torch.device("cuda", i) for i in range(torch.cuda.device_count()))]
+
+    def works(name: str, device: torch.device) -> bool:
+        try:
+            kernels_for(name, device)
+        except BackendUnavailable:
+            return False
+        return True
+
+    return [name for name in NAMES if name not in FACTORIES or any(works(name, device) for device in devices)]

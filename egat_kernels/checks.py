@@ -1,0 +1,42 @@
+"""Argument checks. They read shapes, dtypes and devices only, so they never wait for a device."""
+
+from collections.abc import Collection, Sequence
+
+import torch
+from torch import Tensor
+
+FEATURE_DTYPES = (torch.float32, torch.bfloat16, torch.float16, torch.float64)
+INDEX_DTYPES = (torch.int64, torch.int32)
+
+
+def check_tensor(
+    name: str,
+    tensor: Tensor,
+    shape: Sequence[int | str],
+    dtypes: Collection[torch.dtype] = FEATURE_DTYPES,
+    device: torch.device | None = None,
+) -> None:
+    """A string in ``shape`` names a size that is free."""
+    if not isinstance(tensor, Tensor) or tensor.layout != torch.strided:
+        raise TypeError(f"{name} must be a dense tensor; got {getattr(tensor, 'layout', type(tensor).__name__)}")
+    fits = tensor.dim() == len(shape)
+    for want, got in zip(shape, tensor.shape, strict=False):
+        fits = fits and (isinstance(want, str) or want == got)
+    if not fits:
+        raise ValueError(f"{name} must have shape [{', '.join(map(str, shape))}]; got {list(tensor.shape)}")
+    if tensor.dtype not in dtypes:
+        raise TypeError(f"{name} must have dtype {' or '.join(map(str, dtypes))}; got {tensor.dtype}")
+    if device is not None and tensor.device != device:
+        raise ValueError(f"{name} must be on {device}, like the other inputs; got {tensor.device}")
+
+
+def check_choice(name: str, value: str, choices: Collection[str]) -> str:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}")
+    return value
+
+
+def check_count(name: str, value: int, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, (int, torch.SymInt)) or value < least:
+        raise ValueError(f"{name} must be an integer of at least {least}; got {value!r}")
+    return value

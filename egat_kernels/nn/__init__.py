@@ -1,0 +1,6 @@
+"""Layers."""
+
+from .egat import EGAT
+from .egat_conv import EGATConv
+
+__all__ = ["EGAT", "EGATConv"]

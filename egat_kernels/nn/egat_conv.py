@@ -1,0 +1,124 @@
+"""One EGAT layer."""
+
+import torch
+from torch import Tensor, nn
+from torch_geometric.nn import MessagePassing
+from torch_geometric.nn.inits import glorot
+
+from ..backends import check_name
+from ..checks import check_choice, check_count, check_tensor
+from ..graph import Graph
+from ..ops.attention import FILLS, LineAttention, NodeAttention, attend, check_slope, prepare
+from ..ops.weights import AttentionWeights, attention_weights
+
+
+class EGATConv(MessagePassing):
+    """Edge-featured graph attention (Chen and Chen, arXiv 2101.07671): updates nodes and edges side by side.
+
+    Args:
+        in_channels: Width of the node inputs.
+        edge_dim: Width of the edge inputs.
+        out_channels: Node output width per head, ``C``.
+        edge_out_channels: Edge output width per head, ``Ce``.
+        heads: Number of heads, ``H``.
+        negative_slope: LeakyReLU's slope, from 0 to 1.
+        loop_fill: A virtual loop's edge feature: the ``"mean"`` over the node's edges, or ``"zeros"``.
+        via_fill: The node through which an edge attends to itself: the ``"mean"`` of its ends, or ``"zeros"``.
+        undirected: Each edge is listed once and joins both ways; see :func:`~egat_kernels.unique_edges`.
+        update_edges: If false there is no edge block and none of its parameters, and the edge output is ``None``.
+        backend: ``"fused"``, ``"cpu"``, ``"cuda"``, ``"triton"`` or ``"pyg"``.
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        edge_dim: int,
+        out_channels: int,
+        edge_out_channels: int,
+        heads: int = 1,
+        *,
+        negative_slope: float = 0.2,
+        loop_fill: str = "mean",
+        via_fill: str = "mean",
+        undirected: bool = False,
+        update_edges: bool = True,
+        backend: str = "fused",
+    ) -> None:
+        super().__init__(node_dim=0)  # a MessagePassing, so that PyG's explainers hand it their edge masks
+        self.in_channels = check_count("in_channels", in_channels)
+        self.edge_dim = check_count("edge_dim", edge_dim)
+        self.out_channels = check_count("out_channels", out_channels)
+        self.edge_out_channels = check_count("edge_out_channels", edge_out_channels)
+        self.heads = check_count("heads", heads)
+        self.negative_slope = check_slope(negative_slope)
+        self.loop_fill = check_choice("loop_fill", loop_fill, FILLS)
+        self.via_fill = check_choice("via_fill", via_fill, FILLS)
+        self.undirected, self.update_edges, self.backend = undirected, update_edges, check_name(backend)
+
+        def vector(channels: int) -> nn.Parameter:
+            return nn.Parameter(torch.empty(heads, channels))
+
+        self.lin_node = nn.Linear(in_channels, heads * out_channels, bias=False)
+        self.lin_edge = nn.Linear(edge_dim, heads * edge_out_channels, bias=False)
+        self.att_dst, self.att_src, self.att_edge = (
+            vector(out_channels),
+            vector(out_channels),
+            vector(edge_out_channels),
+        )
+        if update_edges:
+            self.line_att_dst, self.line_att_src = vector(edge_out_channels), vector(edge_out_channels)
+            self.line_att_via = vector(out_channels)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        for parameter in self.parameters():
+            glorot(parameter)
+
+    def _project(self, name: str, features: Tensor, linear: nn.Module, width: int) -> Tensor:
+        check_tensor(name, features, ("rows", width), device=self.att_dst.device)
+        if features.dtype != self.att_dst.dtype and not torch.is_autocast_enabled(features.device.type):
+            raise TypeError(f"{name} must have the layer's dtype, {self.att_dst.dtype}; got {features.dtype}")
+        return linear(features).unflatten(1, (self.heads, -1))
+
+    def _arguments(
+        self, x: Tensor, edge_index: Tensor | Graph, edge_attr: Tensor, edge_type: Tensor | None
+    ) -> tuple[Tensor, Graph, Tensor, NodeAttention, LineAttention | None, float]:
+        h = self._project("x", x, self.lin_node, self.in_channels)
+        e = self._project("edge_attr", edge_attr, self.lin_edge, self.edge_dim)
+        node, line = NodeAttention(self.att_dst, self.att_src, self.att_edge, self.loop_fill), None
+        if self.update_edges:
+            line = LineAttention(self.line_att_dst, self.line_att_src, self.line_att_via, self.via_fill)
+        return *prepare(h, edge_index, e, edge_type, self.undirected), node, line, self.negative_slope
+
+    def forward(
+        self, x: Tensor, edge_index: Tensor | Graph, edge_attr: Tensor, edge_type: Tensor | None = None
+    ) -> tuple[Tensor, Tensor | None, Tensor]:
+        """Returns the new nodes ``[N, H·C]``, the new edges ``[E, H·Ce]`` and ``merged`` ``[N, H·C + H·Ce]``.
+
+        With ``edge_type``, or a Graph that has types, ``edge_attr`` may be a table with a row per relation.
+        """
+        backend, mask = self.backend, None
+        if self.explain and self._edge_mask is not None:
+            if backend not in ("fused", "pyg"):
+                raise NotImplementedError(f"edge masks need the line graph, which backend={backend!r} never builds")
+            backend, mask = "pyg", self._edge_mask.sigmoid() if self._apply_sigmoid else self._edge_mask
+        outputs = [
+            out.flatten(1) for out in attend(*self._arguments(x, edge_index, edge_attr, edge_type), backend, mask)
+        ]
+        return outputs[0], outputs[2] if self.update_edges else None, torch.cat(outputs[:2], dim=1)
+
+    def attention(
+        self,
+        x: Tensor,
+        edge_index: Tensor | Graph,
+        edge_attr: Tensor,
+        edge_type: Tensor | None = None,
+        *,
+        edges: Tensor | None = None,
+    ) -> AttentionWeights:
+        """The weights that ``forward`` uses: node attention for all edges, line-graph attention for ``edges`` only."""
+        return attention_weights(*self._arguments(x, edge_index, edge_attr, edge_type), edges)
+
+    def __repr__(self) -> str:
+        widths = f"{self.in_channels}, {self.edge_dim}, {self.out_channels}, {self.edge_out_channels}"
+        return f"{type(self).__name__}({widths}, heads={self.heads}, backend={self.backend!r})"

@@ -1,0 +1,1 @@
+"""Differentiable ops, composed from the back ends' primitives."""

@@ -1,0 +1,38 @@
+"""What EGAT's two blocks have in common."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from torch import Tensor
+
+from ..backends.base import Kernels
+from ..graph import Plan
+from .steps import arc_scalars
+
+
+class Gradients(NamedTuple):
+    """Buffers that both blocks write into, so that each input has a single gradient tensor."""
+
+    x: Tensor
+    edges: Tensor
+    node_scores: Tensor
+    edge_scores: Tensor
+
+
+@dataclass
+class Block:
+    kernels: Kernels
+    plan: Plan
+    x: Tensor  # [N, H, C]
+    edges: Tensor  # [E or R, H, Ce]
+    node_scores: Tensor  # [K, N, H]
+    edge_scores: Tensor  # [K, E or R, H]
+    slope: float
+    mean_fill: bool
+
+    def scalars(self, *shape: int) -> Tensor:
+        return self.kernels.empty((*shape, self.x.shape[1]), self.node_scores.dtype)
+
+    def per_arc(self, *leading: int, loops: int = 0) -> Tensor:
+        shape = (*leading, self.plan.arcs + loops, self.x.shape[1])
+        return arc_scalars(self.kernels, self.plan, shape, self.node_scores.dtype)

@@ -1,0 +1,1 @@
+EmulatedCuda = None
