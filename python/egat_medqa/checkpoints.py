@@ -1,0 +1,92 @@
+"""Weights and training state as safetensors files. Nothing is pickled."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor, nn
+
+from .errors import InputError
+from .storage import atomic, check_format
+
+FORMAT = 1
+
+Weights = dict[str, Tensor]
+
+
+@dataclass
+class Progress:
+    """How far a run is. The order and the dropout follow from the seed and the position, so no generator is saved."""
+
+    step: int = 0
+    """Updates done in the unfinished epoch; the sums below are that epoch's too."""
+    loss_sum: float = 0.0
+    seconds: float = 0.0
+    batching_seconds: float = 0.0
+    history: list[dict[str, float]] = field(default_factory=list)
+    """One entry for each finished epoch."""
+
+    def best_epoch(self) -> int:
+        """The first epoch with the best dev accuracy, from 0."""
+        return max(range(len(self.history)), key=lambda epoch: self.history[epoch]["dev_accuracy"])
+
+
+def copy_weights(model: nn.Module) -> Weights:
+    return {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in model.state_dict().items()}
+
+
+def write_tensors(path: Path, tensors: Weights, notes: Any = None) -> None:
+    with atomic(path) as partial:
+        try:
+            save_file(tensors, partial, {"egat_medqa": json.dumps({"format": FORMAT, "notes": notes})})
+        except SafetensorError as error:
+            raise OSError(f"cannot write {path}: {error}") from error
+
+
+def read_tensors(path: Path) -> tuple[Weights, Any]:
+    try:
+        with safe_open(path, "pt") as file:
+            header = json.loads(file.metadata()["egat_medqa"])
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+    except (SafetensorError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is damaged: {error}") from error
+    check_format(path, header["format"], FORMAT)
+    return tensors, header["notes"]
+
+
+def load_weights(model: nn.Module, weights: Weights, path: Path) -> None:
+    try:
+        model.load_state_dict(weights)
+    except RuntimeError as error:
+        raise InputError(f"{path} does not fit the run's settings: {error}") from error
+
+
+def save_checkpoint(
+    path: Path, model: nn.Module, optimizer: torch.optim.Optimizer, scaler: Any, best: Weights, progress: Progress
+) -> None:
+    """Everything is in one file, so a kill leaves the previous state or this one, never a mixture."""
+    groups = {"model": copy_weights(model), "best": best}
+    groups |= {str(index): state for index, state in optimizer.state_dict()["state"].items()}
+    tensors = {f"{group}/{name}": t.contiguous() for group, members in groups.items() for name, t in members.items()}
+    write_tensors(path, tensors, {"progress": asdict(progress), "scaler": scaler and scaler.state_dict()})
+
+
+def load_checkpoint(
+    path: Path, model: nn.Module, optimizer: torch.optim.Optimizer, scaler: Any
+) -> tuple[Weights, Progress]:
+    """Restore the model, optimizer and loss scaler, and return the best weights so far and the progress."""
+    tensors, notes = read_tensors(path)
+    groups: dict[str, Weights] = {"best": {}}
+    for key, tensor in tensors.items():
+        group, name = key.split("/", 1)
+        groups.setdefault(group, {})[name] = tensor
+    load_weights(model, groups["model"], path)
+    state = {int(group): members for group, members in groups.items() if group.isdigit()}
+    optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
+    if scaler and notes["scaler"]:
+        scaler.load_state_dict(notes["scaler"])
+    return groups["best"], Progress(**notes["progress"])

@@ -1,0 +1,151 @@
+"""`egat-medqa`. Each command imports what it needs when it runs, so that `--help` does not wait for PyTorch."""
+
+import logging
+import os
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from .config import MEDQA, Config, DataSettings, ModelSettings, TrainingSettings
+from .errors import InputError, printable
+from .options import with_settings
+
+app = typer.Typer(
+    help="Answer multiple-choice questions with a text encoder and a knowledge graph.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+log = logging.getLogger("egat_medqa")
+
+
+@app.command()
+@with_settings(DataSettings)
+def prepare(settings: dict[str, Any]) -> None:
+    """Download, link, embed and cut subgraphs into the cache, as train does when it must. Without --data: all MedQA."""
+    from .inputs import default_device, load_inputs
+    from .storage import cache_root
+    from .subgraphs import NodeType
+
+    config = Config.of(**{"data": MEDQA} | settings)
+    inputs = load_inputs(config, default_device())
+    pipeline, graph = inputs.pipeline(config), inputs.graph
+    print(f"Graph: {len(graph.names):,} entities, {len(graph.relations):,} relations, {len(graph.triples):,} triples")
+    for split, questions in inputs.questions.items():
+        stored = pipeline.examples(questions, split).subgraphs
+        first = stored["first_node"]
+        options = len(first) - 1
+        linked = len(set(first.searchsorted((stored["node_type"] == NodeType.ANSWER).nonzero()[0])))
+        print(
+            f"{split}: {len(questions):,} questions; {linked / options:.1%} of the options link to the graph; "
+            f"a subgraph has {first[-1] / options:.0f} nodes and {2 * len(stored['edges']) / options:.0f} edges"
+        )
+    print(printable(f"The cache is {cache_root()}; set EGAT_CACHE to move it."))
+
+
+@app.command()
+@with_settings(DataSettings, ModelSettings, TrainingSettings)
+def train(
+    settings: dict[str, Any],
+    out: Annotated[Path | None, typer.Option(help="The run's folder.", show_default="runs/DATE-TIME")] = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Go on with the run in --out, with its settings.")] = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the run in --out.")] = False,
+) -> None:
+    """Train a model, pick its epoch on dev and score it on test. Without --data: a small synthetic sample."""
+    if resume and (overwrite or out is None):
+        raise InputError("--resume needs --out, and excludes --overwrite")
+    from . import runs, training
+    from .evaluation import describe
+
+    out = out or Path("runs", time.strftime("%Y%m%d-%H%M%S"))
+    if resume and (out / runs.RECORD).exists():
+        config = runs.read_config(out).replace(**settings)
+    elif resume and not settings:
+        raise InputError(f"{out} holds no run to resume; repeat the first command, with or without --resume")
+    else:
+        config = Config.of(**settings)
+    metrics = training.train(config, out, resume=resume, overwrite=overwrite)
+    result = describe(metrics["test_accuracy"], metrics["test_interval"])
+    _report(f"Epoch {metrics['best_epoch']} was best on dev, with {metrics['dev_accuracy']:.1%}.")
+    _report(f"Test accuracy{' on the synthetic sample' if metrics['synthetic'] else ''}: {result}")
+    _report(printable(f"The run is in {out}"))
+
+
+@app.command()
+def evaluate(
+    run: Annotated[Path, typer.Argument(help="A finished run's folder.", metavar="RUN")],
+    split: Annotated[Literal["dev", "test"], typer.Option(help="Which questions to score.")] = "test",
+    data: Annotated[
+        Path | None, typer.Option(help="Other questions than the run's: a folder, or one file (answers optional).")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(help="Write each question's prediction to this new .jsonl file.")] = None,
+    backend: Annotated[str, typer.Option(help="Which kernels run the model.")] = "fused",
+) -> None:
+    """Score a run's best epoch, with a 95% interval."""
+    from .evaluation import accuracy, describe
+    from .questions import find_split, json_lines, read_questions
+    from .runs import Run
+    from .storage import write_text
+
+    if out and (out.exists() or not out.parent.is_dir()):
+        raise InputError(f"--out {out} must be a new file in an existing folder")
+    opened = Run(run, backend=backend)
+    if data is None:
+        questions = opened.questions(split)
+    else:
+        questions = read_questions(find_split(data, split) if data.is_dir() else data, need_answers=out is None)
+    records = opened.predict(questions, split)
+    if out:
+        write_text(out, json_lines(records))
+    if known := sum(question.answer is not None for question in questions):
+        print(f"Accuracy on {known:,} questions: {describe(*accuracy(records))}")
+
+
+@app.command()
+@with_settings(DataSettings, ModelSettings, TrainingSettings, without=("seed",))
+def ablate(
+    settings: dict[str, Any],
+    out: Annotated[Path, typer.Option(help="The folder of the runs, the table and the plots.")] = Path("runs/ablation"),
+    grid: Annotated[
+        Literal["thesis", "models"], typer.Option(help="The thesis's section 3.5.1, or every --gnn.")
+    ] = "thesis",
+    seeds: Annotated[int, typer.Option(min=1, help="Runs of each variant, with seeds 0, 1, ...")] = 3,
+    only: Annotated[list[str] | None, typer.Option(help="Run just this variant; may be repeated.")] = None,
+) -> None:
+    """Train a grid of variants over several seeds. The same command again goes on where it stopped."""
+    from . import ablation
+
+    variants = ablation.GRIDS[grid]
+    if unknown := set(only or ()) - variants.keys():
+        raise InputError(f"--only {min(unknown)}: the variants are {', '.join(variants)}")
+    chosen = {name: variants[name] for name in only or variants}
+    fixed = sorted(settings.keys() & {name for change in chosen.values() for name in change})
+    if fixed:
+        log.info("The grid sets these itself: %s.", ", ".join(fixed))
+    _report(ablation.ablate(Config.of(**settings), chosen, range(seeds), out))
+
+
+def _report(text: str) -> None:
+    """Print once, however many processes train."""
+    if os.environ.get("RANK", "0") == "0":
+        print(text)
+
+
+class _OneLine(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(record.getMessage())
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_OneLine())
+    log.handlers, log.propagate = [handler], False
+    log.setLevel(logging.INFO)
+    try:
+        app(arguments, prog_name="egat-medqa")
+    except (InputError, OSError) as error:
+        sys.exit(f"error: {printable(str(error))}")

@@ -1,0 +1,159 @@
+"""Every setting of a run, and the presets. The command line's flags are made from these fields."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from .errors import InputError
+
+SAMPLE = "sample"
+MEDQA = "medqa"
+DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+
+Gnn = Literal["egat", "gat", "gatv2", "gcn", "rgcn", "qagnn", "none"]
+Fill = Literal["zeros", "mean"]
+
+
+def _about(text: str, **limits: Any) -> Any:
+    return Field(description=text, **limits)
+
+
+class _Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class DataSettings(_Settings):
+    """Data"""
+
+    data: Annotated[
+        str, _about("A folder with train, dev and test as .jsonl or .csv; 'medqa' (downloaded); or 'sample'.")
+    ] = SAMPLE
+    kg: Annotated[
+        str | None, _about("CSV or TSV triples, or a folder. Without it, QA-GNN's medical graph is downloaded.")
+    ] = None
+    kg_names: Annotated[str | None, _about("A table of the graph's ids, names and synonyms.")] = None
+    encoder: Annotated[
+        str | None, _about(f"A Hugging Face model or a folder. Without it, {DEFAULT_ENCODER} or the sample's own.")
+    ] = None
+    max_tokens: Annotated[int, _about("Longer texts lose their beginning.", ge=8)] = 512
+    context: Annotated[
+        Literal["split", "joint"], _about("Encode the question and each option apart, or as one pair per option.")
+    ] = "split"
+    subgraph: Annotated[
+        Literal["common", "hops"], _about("Add the linked entities' common neighbours, or all within --hops.")
+    ] = "common"
+    hops: Annotated[int, _about("The reach of --subgraph hops.", ge=0, le=10)] = 2
+    max_nodes: Annotated[int, _about("Nodes that a subgraph keeps, the most relevant first.", ge=2, le=10_000)] = 200
+    relevance: Annotated[
+        Literal["cosine", "lm"], _about("Rank entities by cosine to the context, or by a language model (slow).")
+    ] = "cosine"
+    relevance_model: Annotated[str, _about("The masked language model of --relevance lm.")] = "FacebookAI/roberta-base"
+    clean_relations: Annotated[bool, _about("Embed 'may cause' instead of 'may_cause'.")] = True
+
+
+class ModelSettings(_Settings):
+    """Model"""
+
+    gnn: Annotated[Gnn, _about("The graph network; 'none' uses the text alone.")] = "egat"
+    backend: Annotated[Literal["fused", "cpu", "cuda", "triton", "pyg"], _about("Which kernels run it.")] = "fused"
+    freeze_encoder: Annotated[bool, _about("Keep the encoder's weights and embed each text once.")] = True
+    lift_edges: Annotated[bool, _about("Add a node for each edge (the thesis's EGATv2).")] = False
+    width: Annotated[int, _about("Channels of a node or an edge.", ge=1, le=8192)] = 64
+    layers: Annotated[int, _about("Graph layers.", ge=1, le=100)] = 2
+    heads: Annotated[int, _about("Attention heads; they share the width.", ge=1)] = 4
+    dropout: Annotated[float, _about("Feature dropout.", ge=0, lt=1)] = 0.2
+    text_dropout: Annotated[float, _about("Dropout on the encoder's vectors.", ge=0, lt=1)] = 0.2
+    negative_slope: Annotated[float, _about("Slope of the attention's LeakyReLU.", ge=0, le=1)] = 0.2
+    loop_fill: Annotated[Fill, _about("EGAT: the edge feature of an added loop.")] = "mean"
+    via_fill: Annotated[Fill, _about("EGAT: the vertex through which an edge attends to itself.")] = "mean"
+    merge: Annotated[Literal["mean", "sum", "cat"], _about("How the layers' outputs are combined.")] = "mean"
+    pooling: Annotated[
+        Literal["attention", "answer"], _about("Read a subgraph by attention over its nodes, or at the answer's.")
+    ] = "answer"
+    node_types: Annotated[bool, _about("Tell each node whether it is context, question, answer or other.")] = True
+    relevance_features: Annotated[bool, _about("Give each node its relevance scores.")] = True
+
+
+class TrainingSettings(_Settings):
+    """Training"""
+
+    epochs: Annotated[int, _about("Passes over the training questions.", ge=1)] = 8
+    seed: Annotated[int, _about("Fixes the first weights, the order and the dropout.", ge=0, lt=2**32)] = 0
+    batch_size: Annotated[int, _about("Questions per update, over all processes.", ge=1)] = 32
+    micro_batch_size: Annotated[int, _about("Questions in memory at once, per process.", ge=1)] = 16
+    optimizer: Annotated[Literal["adamw", "radam"], _about("Both with decoupled weight decay.")] = "adamw"
+    lr: Annotated[float, _about("Learning rate of everything but the encoder.", gt=0)] = 1e-3
+    encoder_lr: Annotated[float, _about("Learning rate of a fine-tuned encoder.", gt=0)] = 5e-5
+    weight_decay: Annotated[float, _about("Weight decay.", ge=0)] = 0.01
+    max_grad_norm: Annotated[float, _about("Gradients are clipped to this norm.", gt=0)] = 1.0
+    orthogonal: Annotated[float, _about("Weight of the penalty on non-orthogonal graph weights.", ge=0)] = 0.0
+    mixed_precision: Annotated[
+        Literal["no", "bf16", "fp16"] | None, _about("Without it, what Accelerate is configured with.")
+    ] = None
+    checkpoint_seconds: Annotated[float, _about("Also save within an epoch, this often.", ge=0)] = 300.0
+
+
+class Config(DataSettings, ModelSettings, TrainingSettings):
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        if self.gnn in ("egat", "gat", "gatv2", "qagnn") and self.width % self.heads:
+            raise ValueError(f"--heads {self.heads} must divide --width {self.width}")
+        if self.lift_edges and self.gnn == "none":
+            raise ValueError("--lift-edges needs a graph network, and --gnn is none")
+        if self.data == SAMPLE and (self.kg or self.kg_names):
+            raise ValueError("--kg needs --data: the sample's questions are about its own graph")
+        return self
+
+    @classmethod
+    def of(cls, preset: str = "laptop", **settings: Any) -> "Config":
+        """A preset with some of its settings replaced."""
+        try:
+            return cls(**PRESETS[preset] | settings)
+        except ValidationError as error:
+            first = error.errors()[0]
+            where = "".join(f"{flag(str(name))}: " for name in first["loc"][:1])
+            raise InputError(where + first["msg"].removeprefix("Value error, ")) from None
+
+    def replace(self, **settings: Any) -> "Config":
+        return self.of(**self.model_dump() | settings)
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+_THESIS_BASE: dict[str, Any] = {
+    "data": MEDQA,
+    "encoder": "microsoft/BiomedNLP-BiomedBERT-base-uncased-abstract",
+    "freeze_encoder": False,
+    "context": "joint",
+    "subgraph": "hops",
+    "hops": 2,
+    "max_nodes": 200,
+    "clean_relations": False,
+    "width": 200,
+    "layers": 5,
+    "heads": 4,
+    "dropout": 0.2,
+    "text_dropout": 0.2,
+    "negative_slope": 0.02,
+    "loop_fill": "zeros",
+    "via_fill": "zeros",
+    "merge": "mean",
+    "pooling": "attention",
+    "node_types": False,
+    "relevance_features": False,
+    "epochs": 15,
+    "batch_size": 128,
+    "micro_batch_size": 2,
+    "optimizer": "radam",
+    "lr": 1e-3,
+    "encoder_lr": 5e-5,
+    "weight_decay": 0.01,
+}
+PRESETS: dict[str, dict[str, Any]] = {
+    "laptop": {},
+    "thesis-base": _THESIS_BASE,
+    "thesis-egat": _THESIS_BASE | {"loop_fill": "mean", "via_fill": "mean"},
+    "thesis-egatv2": _THESIS_BASE | {"gnn": "gat", "lift_edges": True, "epochs": 30},
+}

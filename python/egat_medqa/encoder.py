@@ -1,0 +1,95 @@
+"""Text to vectors, with any Hugging Face encoder."""
+
+import hashlib
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+from safetensors import SafetensorError
+from torch import Tensor, nn
+from tqdm import tqdm
+
+from .errors import InputError
+from .storage import cached_arrays, digest
+
+Text = str | tuple[str, str]
+"""One text, or a question with one of its options."""
+
+
+class Pretrained(nn.Module):
+    """A model and its tokenizer, from the hub or a folder. Only safetensors weights are read, and no remote code."""
+
+    def __init__(self, source: str, max_tokens: int, auto_class: Any) -> None:
+        super().__init__()
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        try:
+            # Weights that a checkpoint lacks, such as an unused pooler, are drawn at random: draw the same each time.
+            with torch.random.fork_rng(devices=[]):
+                torch.default_generator.manual_seed(0)
+                self.model, report = auto_class.from_pretrained(
+                    source, use_safetensors=True, trust_remote_code=False, dtype=torch.float32, output_loading_info=True
+                )
+            self.tokenizer: Any = transformers.AutoTokenizer.from_pretrained(source, trust_remote_code=False)
+        except (OSError, ValueError, SafetensorError) as error:
+            raise InputError(f"cannot load the model {source!r}: {str(error).splitlines()[0]}") from error
+        if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
+            raise InputError(f"the model {source!r} has no trained weights for {missing[0]}")
+        self.tokenizer.pad_token = self.tokenizer.pad_token or self.tokenizer.eos_token
+        # An exam question ends with what it asks, so a long one loses its beginning.
+        self.tokenizer.truncation_side, self.tokenizer.padding_side = "left", "right"
+        positions = getattr(self.model.config, "max_position_embeddings", max_tokens)
+        self.max_tokens: int = min(max_tokens, positions, self.tokenizer.model_max_length)
+        self.eval()
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes with the weights, the vocabulary or the length limit, and not with where they were loaded from."""
+        weights = hashlib.sha256()
+        for _, tensor in sorted(self.model.state_dict().items()):
+            weights.update(tensor.cpu().contiguous().numpy().data)
+        return digest([weights.hexdigest(), self.tokenizer.get_vocab(), self.max_tokens])
+
+    def tokenize(self, texts: Sequence[Text]) -> Any:
+        tokens = self.tokenizer(
+            list(texts), padding=True, truncation=True, max_length=self.max_tokens, return_tensors="pt"
+        )
+        return tokens.to(self.model.device)
+
+    def save(self, folder: Path) -> None:
+        self.model.save_pretrained(folder)
+        self.tokenizer.save_pretrained(folder)
+
+
+class Encoder(Pretrained):
+    """Embeds a text as the mean of its tokens' last states, scaled to length 1."""
+
+    def __init__(self, source: str, max_tokens: int) -> None:
+        super().__init__(source, max_tokens, transformers.AutoModel)
+        self.width: int = self.model.config.hidden_size
+
+    def forward(self, texts: Sequence[Text]) -> Tensor:
+        tokens = self.tokenize(texts)
+        model = self.model.get_encoder() if self.model.config.is_encoder_decoder else self.model
+        states = model(**tokens).last_hidden_state
+        return nn.functional.normalize((states * tokens["attention_mask"].unsqueeze(-1)).sum(1).float(), dim=1)
+
+    @torch.no_grad()
+    def embed(self, texts: Sequence[Text], description: str | None = None) -> np.ndarray:
+        """[len(texts), width]. A `description` turns the progress bar on."""
+        # Texts of like length share a batch, and a repeated text is embedded once.
+        unique = sorted(dict.fromkeys(texts), key=lambda text: len("".join(text)))
+        vectors = np.empty((len(unique), self.width), np.float32)
+        for start in tqdm(range(0, len(unique), 16), description, disable=description is None, leave=False):
+            vectors[start : start + 16] = self(unique[start : start + 16]).cpu().numpy()
+        row = {text: i for i, text in enumerate(unique)}
+        return vectors[[row[text] for text in texts]]
+
+    def embed_cached(self, texts: Sequence[Text], description: str) -> np.ndarray:
+        """`embed`, memory-mapped from the cache."""
+        key = [self.fingerprint, texts]
+        return cached_arrays("embeddings-v1", key, lambda: {"vectors": self.embed(texts, description)})["vectors"]

@@ -1,0 +1,84 @@
+"""The graph networks behind `--gnn`, under one signature."""
+
+import torch
+from torch import Tensor, nn
+
+import egat_kernels
+from egat_kernels import Graph
+from egat_kernels import nn as layers
+
+from .batching import Batch
+from .config import ModelSettings
+from .subgraphs import NodeType
+
+
+class GraphNetwork(nn.Module):
+    """Node features [N, width] to node states [N, out_width].
+
+    EGAT reads a relation's text; RGCN and QA-GNN read its number; GAT, GATv2 and GCN, as in the thesis, see relations
+    only through lifted edges.
+    """
+
+    def __init__(self, settings: ModelSettings, text_width: int, num_edge_types: int) -> None:
+        super().__init__()
+        self.settings, self.num_edge_types = settings, num_edge_types
+        width = settings.width
+        self.out_width = width * settings.layers if settings.merge == "cat" else width
+        self.relations = nn.Linear(text_width, width) if settings.gnn == "egat" or settings.lift_edges else None
+        if settings.gnn == "egat":
+            options = settings.model_dump(
+                include={"merge", "dropout", "backend", "loop_fill", "via_fill", "negative_slope"}
+            )
+            self.egat = layers.EGAT(width, width, width, settings.layers, settings.heads, **options)
+        else:
+            self.convs = nn.ModuleList(self._conv() for _ in range(settings.layers))
+
+    def _conv(self) -> nn.Module:
+        s = self.settings
+        if s.gnn == "gcn":
+            return layers.GCNConv(s.width, s.width, backend=s.backend)
+        if s.gnn == "rgcn":
+            return layers.RGCNConv(s.width, s.width, self.num_edge_types, backend=s.backend)
+        if s.gnn == "qagnn":
+            return layers.QAGNNConv(s.width, len(NodeType), self.num_edge_types, s.heads, backend=s.backend)
+        kind = layers.GATConv if s.gnn == "gat" else layers.GATv2Conv
+        return kind(s.width, s.width // s.heads, s.heads, negative_slope=s.negative_slope, backend=s.backend)
+
+    def inputs(self, x: Tensor, batch: Batch) -> tuple[Tensor, Graph, Tensor | None]:
+        """What the first layer gets: features, graph and relation table. Lifted nodes and edges come last."""
+        edge_index, table = batch.edge_index, None
+        edge_type: Tensor | None = batch.edge_type
+        if self.relations is not None:
+            table = self.relations(batch.relation_vectors * self.relations.in_features**0.5).to(x.dtype)
+            if self.settings.lift_edges:
+                x, edge_index, _, edge_type, _ = egat_kernels.lift_edges(x, edge_index, table, edge_type=edge_type)
+        return x, Graph(edge_index, len(x), edge_type=edge_type, num_relations=self.num_edge_types), table
+
+    def forward(self, x: Tensor, batch: Batch) -> Tensor:
+        s, count = self.settings, len(x)
+        x, graph, table = self.inputs(x, batch)
+        edge_type = graph.edge_type
+        if s.gnn == "egat":
+            return self.egat(x, graph, table, edge_type=edge_type)[:count]
+        extra: tuple[Tensor | None, ...] = (edge_type,) if s.gnn == "rgcn" else ()
+        if s.gnn == "qagnn":
+            lifted = (0, len(x) - count)
+            node_type = nn.functional.pad(batch.node_type, lifted, value=NodeType.OTHER)
+            extra = (edge_type, node_type, nn.functional.pad(batch.relevance[:, 0], lifted).to(x.dtype))
+        states = []
+        for conv in self.convs:
+            x = nn.functional.dropout(nn.functional.gelu(conv(x, graph, *extra)), s.dropout, self.training)
+            states.append(x[:count])
+        if s.merge == "cat":
+            return torch.cat(states, dim=1)
+        return torch.stack(states).sum(0) / (len(states) if s.merge == "mean" else 1)
+
+    def orthogonality_penalty(self) -> Tensor:
+        """Per weight matrix: the mean over its rows of the squared cosines to its other rows. Zero if orthogonal."""
+        penalties = []
+        for name, weight in self.named_parameters():
+            if name.endswith("weight") and weight.dim() > 1:
+                # Only the shorter side of a matrix can be orthogonal.
+                rows = nn.functional.normalize(weight if weight.shape[-2] <= weight.shape[-1] else weight.mT, dim=-1)
+                penalties.append((rows @ rows.mT).square().sum(-1).mean() - 1)
+        return torch.stack(penalties).sum()

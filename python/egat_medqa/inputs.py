@@ -1,0 +1,96 @@
+"""Finds, reads and checks everything that a configuration names."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import pooch
+import torch
+
+from . import download
+from .config import DEFAULT_ENCODER, MEDQA, SAMPLE, Config
+from .encoder import Encoder
+from .errors import InputError
+from .knowledge import KnowledgeGraph, graph_files, read_graph
+from .linking import Linker
+from .pipeline import Pipeline
+from .questions import SPLITS, Question, find_split, read_questions
+from .relevance import LanguageModelScorer
+from .sample import sample_folder
+from .storage import digest
+
+
+@dataclass(frozen=True)
+class Inputs:
+    questions: dict[str, list[Question]]
+    graph: KnowledgeGraph
+    encoder: Encoder
+    scorer: LanguageModelScorer | None
+    files: list[Path]
+
+    def fingerprints(self) -> dict[str, str | None]:
+        """Hashes of the content, which stay the same when a file is moved or saved another way."""
+        return {
+            **{split: digest([q.to_json() for q in questions]) for split, questions in self.questions.items()},
+            "graph": self.graph.fingerprint,
+            "encoder": self.encoder.fingerprint,
+            "relevance model": self.scorer.fingerprint if self.scorer else None,
+        }
+
+    def file_hashes(self) -> dict[str, str]:
+        return {str(file): pooch.file_hash(str(file)) for file in self.files}
+
+    def pipeline(self, config: Config) -> Pipeline:
+        return Pipeline(config, self.graph, self.encoder, self.scorer)
+
+
+def default_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def with_absolute_paths(config: Config) -> Config:
+    """So that a run resumes from any working directory. A folder outranks a built-in name that it shares."""
+    named = {name: getattr(config, name) for name in ("data", "kg", "kg_names", "encoder", "relevance_model")}
+    if config.data == SAMPLE:
+        del named["data"]
+    return config.replace(**{k: str(Path(v).resolve()) for k, v in named.items() if v and Path(v).exists()})
+
+
+def data_folder(data: str) -> Path:
+    if data == SAMPLE:
+        return sample_folder()
+    return download.fetch(download.MEDQA_SOURCE) if data == MEDQA and not Path(data).exists() else Path(data)
+
+
+def load_inputs(config: Config, device: torch.device) -> Inputs:
+    folder = data_folder(config.data)
+    files = [find_split(folder, split) for split in SPLITS]
+    questions = {split: read_questions(file) for split, file in zip(SPLITS, files, strict=True)}
+
+    if config.gnn == "none" and not config.kg and config.data != SAMPLE:
+        graph = KnowledgeGraph.of([], {})
+    else:
+        source = folder if config.data == SAMPLE else Path(config.kg or download.fetch(download.GRAPH_SOURCE))
+        triples, names = graph_files(source, Path(config.kg_names) if config.kg_names else None)
+        graph = read_graph(triples, names)
+        files += filter(None, [triples, names])
+        if config.gnn != "none":
+            _check_links(graph, questions["train"], triples)
+
+    source_of_encoder = config.encoder or (str(folder / "encoder") if config.data == SAMPLE else DEFAULT_ENCODER)
+    encoder = Encoder(source_of_encoder, config.max_tokens).to(device)
+    scorer = (
+        LanguageModelScorer(config.relevance_model, config.max_tokens).to(device) if config.relevance == "lm" else None
+    )
+    return Inputs(questions, graph, encoder, scorer, files)
+
+
+def _check_links(graph: KnowledgeGraph, questions: list[Question], path: Path) -> None:
+    """Refuse to train on empty subgraphs."""
+    linker = Linker(graph)
+    probe = questions[:: len(questions) // 500 + 1]
+    linked = sum(any(map(linker.link, (question.text, *question.options))) for question in probe)
+    if linked <= len(probe) / 100:
+        raise InputError(
+            f"{path}: the training questions hardly ever mention its entities (such as {graph.names[0][0]!r}); "
+            "if those are ids, give their name table with --kg-names"
+        )

@@ -1,0 +1,205 @@
+"""The knowledge graph, and the files that hold one."""
+
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .errors import InputError
+from .storage import digest, read_json, write_text
+from .tables import TABLE_SUFFIXES, Row, find_column, find_one_file, read_table, read_text
+
+FORMAT = 1
+MAX_RELATIONS = 10_000
+
+CONTEXT_RELATIONS = ("question_mentions", "answer_mentions")
+"""Relations 0 and 1, from the context node. The graph's own follow, and then the inverse of each."""
+
+_DDB_RELATIONS = {
+    "0": "belongs_to_the_category_of",
+    "1": "is_a_category",
+    "2": "may_cause",
+    "3": "is_a_subtype_of",
+    "4": "is_a_risk_factor_of",
+    "6": "is_associated_with",
+    "10": "may_contraindicate",
+    "12": "interacts_with",
+    "16": "belongs_to_the_drug_family_of",
+    "17": "belongs_to_drug_super-family",
+    "18": "is_a_vector_for",
+    "20": "may_be_allelic_with",
+    "26": "see_also",
+    "30": "is_an_ingradient_of",
+    "233": "may_treat",
+}
+_TRIPLE_HEADINGS = (
+    frozenset({"head", "subject", "source", "src", "from", "h", "entity1", "headid", "subjectid", "sourceid"}),
+    frozenset({"relation", "predicate", "relationship", "rel", "r", "relationtype", "edgetype", "metaedge", "type"}),
+    frozenset({"tail", "object", "target", "dst", "to", "t", "entity2", "tailid", "objectid", "targetid"}),
+)
+_ID = frozenset({"id", "entity", "entityid", "node", "nodeid", "identifier"})
+_NAME = frozenset({"name", "label", "preferredname"})
+_SYNONYMS = frozenset({"synonyms", "synonym", "aliases", "alias"})
+
+
+@dataclass(frozen=True, eq=False)
+class KnowledgeGraph:
+    names: list[list[str]]
+    """Per entity: its preferred name, then its synonyms."""
+    relations: list[str]
+    triples: np.ndarray
+    """[T, 3]: head, relation and tail, sorted and without repeats."""
+
+    @classmethod
+    def of(cls, triples: Iterable[tuple[str, str, str]], names: dict[str, list[str]]) -> "KnowledgeGraph":
+        """Number entities and relations in sorted order, so that the order of a file's rows changes nothing."""
+        rows = set(triples)
+        entities = sorted({*names, *(row[0] for row in rows), *(row[2] for row in rows)})
+        relations = sorted({row[1] for row in rows})
+        entity, relation = ({name: i for i, name in enumerate(items)} for items in (entities, relations))
+        numbered = np.array([(entity[h], relation[r], entity[t]) for h, r, t in rows], np.int32).reshape(-1, 3)
+        listed = [list(dict.fromkeys(names.get(name, [name]))) for name in entities]
+        return cls(listed, relations, numbered[np.lexsort(numbered.T[::-1])])
+
+    @property
+    def num_edge_types(self) -> int:
+        return 2 * (len(CONTEXT_RELATIONS) + len(self.relations))
+
+    def relation_texts(self, clean: bool) -> list[str]:
+        """One text per edge type: `may_cause` and `?may_cause`, or if `clean`, `may cause` and `inverse of ...`."""
+        texts = [*CONTEXT_RELATIONS, *self.relations]
+        if clean:
+            texts = [re.sub(r"[\W_]+", " ", text).strip() or text for text in texts]
+        return texts + [("inverse of " if clean else "?") + text for text in texts]
+
+    def _content(self) -> dict[str, Any]:
+        return {"format": FORMAT, "names": self.names, "relations": self.relations, "triples": self.triples.tolist()}
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return digest(self._content())
+
+    def save(self, path: Path) -> None:
+        write_text(path, json.dumps(self._content()))
+
+    @classmethod
+    def load(cls, path: Path) -> "KnowledgeGraph":
+        content = read_json(path, FORMAT)
+        return cls(content["names"], content["relations"], np.array(content["triples"], np.int32).reshape(-1, 3))
+
+
+def graph_files(source: Path, names: Path | None = None) -> tuple[Path, Path | None]:
+    """The files of triples and of names behind `--kg` and `--kg-names`."""
+    if not source.exists():
+        raise InputError(f"{source} does not exist; --kg takes a CSV or TSV file of triples, or a folder")
+    if not source.is_dir():
+        return source, names
+    if (source / "ddb_relas.json").exists():
+        return source / "ddb_relas.json", names or source / "ddb_names.json"
+
+    def table(*stems: str) -> Path | None:
+        return find_one_file(
+            source,
+            lambda file: file.suffix.lower() in TABLE_SUFFIXES and file.stem.lower() in stems,
+            f"{stems[0]} file",
+        )
+
+    if (triples := table("triples", "edges", "graph", "kg")) is None:
+        raise InputError(f"{source} holds neither triples.csv, triples.tsv nor ddb_relas.json")
+    return triples, names or table("names", "entities", "nodes")
+
+
+def read_graph(triples_path: Path, names_path: Path | None = None) -> KnowledgeGraph:
+    names = {} if names_path is None else (_ddb_names if names_path.suffix == ".json" else _table_names)(names_path)
+    triples = (_ddb_triples if triples_path.suffix == ".json" else _table_triples)(triples_path, names)
+    graph = KnowledgeGraph.of(triples, names)
+    if not graph.relations:
+        raise InputError(f"{triples_path} holds no triples")
+    if len(graph.relations) > MAX_RELATIONS:
+        raise InputError(f"{triples_path} has {len(graph.relations):,} relations; the limit is {MAX_RELATIONS:,}")
+    return graph
+
+
+def _ddb_entries(path: Path, width: int) -> dict[str, list[str]]:
+    try:
+        entries = json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise InputError.at(path, error.lineno, f"not valid JSON ({error.msg} at column {error.colno})") from error
+    if not isinstance(entries, dict):
+        raise InputError.at(path, 1, "expected one JSON object, as in QA-GNN's ddb files")
+    for key, value in entries.items():
+        if not isinstance(value, list) or len(value) != width or not all(isinstance(v, str | int) for v in value):
+            raise InputError(f"{path}, entry {key!r}: expected a list of {width} ids or codes")
+    return {key: [str(item) for item in value] for key, value in entries.items()}
+
+
+def _ddb_names(path: Path) -> dict[str, list[str]]:
+    names: dict[str, list[str]] = {}
+    for name, (entity, _) in sorted(_ddb_entries(path, 2).items(), key=lambda item: (item[1][1] != "1", item[0])):
+        names.setdefault(entity, []).append(name)
+    return names
+
+
+def _ddb_triples(path: Path, names: dict[str, list[str]]) -> Iterable[tuple[str, str, str]]:
+    for key, (head, tail, code) in _ddb_entries(path, 3).items():
+        if code not in _DDB_RELATIONS:
+            raise InputError(f"{path}, entry {key!r}: unknown relation code {code!r}")
+        if unnamed := [entity for entity in (head, tail) if entity not in names]:
+            raise InputError(f"{path}, entry {key!r}: the name table (--kg-names) lacks the id {unnamed[0]!r}")
+        yield head, _DDB_RELATIONS[code], tail
+
+
+def _table_names(path: Path) -> dict[str, list[str]]:
+    header, rows = read_table(path, lambda found: len((_ID | _NAME | _SYNONYMS).intersection(found)) > 1)
+    columns = [find_column(path, header, names) for names in (_ID, _NAME, _SYNONYMS)] if header else [0, 1, 2]
+    key = columns[1] if columns[0] is None else columns[0]
+    name = key if columns[1] is None else columns[1]
+    assert key is not None and name is not None  # a header has two of the three columns
+    names: dict[str, list[str]] = {}
+    for row in rows:
+        if not row.cell(key) or not row.cell(name) or (header is None and len(row.cells) > 3):
+            raise InputError.at(path, row.line, "expected an id, a name and, if there are any, synonyms")
+        synonyms = [] if columns[2] is None else re.split(r"\s*[|;\n]\s*", row.cell(columns[2]))
+        names.setdefault(row.cell(key), []).extend(filter(None, [row.cell(name), *synonyms]))
+    return names
+
+
+def _table_triples(path: Path, names: dict[str, list[str]]) -> Iterable[tuple[str, str, str]]:
+    header, rows = read_table(path, lambda found: sum(not kind.isdisjoint(found) for kind in _TRIPLE_HEADINGS) > 1)
+    if header is None:
+        columns = _headerless_columns(path, rows, names)
+    else:
+        columns = [c for kind in _TRIPLE_HEADINGS if (c := find_column(path, header, kind)) is not None]
+        if len(columns) < 3:
+            raise InputError.at(path, header.line, "the header must name the columns head, relation and tail")
+    for row in rows:
+        head, relation, tail = map(row.cell, columns)
+        if not (head and relation and tail):
+            raise InputError.at(path, row.line, "a triple needs a head, a relation and a tail")
+        for entity in (head, tail):
+            if names and entity not in names and re.fullmatch(r"\S*\d{3}\S*|\d+|\S+:\S+", entity):
+                raise InputError.at(path, row.line, f"the name table lacks the id {entity!r}")
+        yield head, relation, tail
+
+
+def _headerless_columns(path: Path, rows: list[Row], names: dict[str, list[str]]) -> list[int]:
+    """Head, relation and tail columns. The relation is the one without named entities, or with few distinct values."""
+    for row in rows:
+        if len(row.cells) != 3:
+            raise InputError.at(path, row.line, f"a triple has 3 cells, and this row has {len(row.cells)}")
+    values = [{row.cells[column] for row in rows} for column in range(3)]
+    likely = [column for column in range(3) if values[column].isdisjoint(names)]
+    if len(likely) != 1:
+        sizes = [len(found) for found in values]
+        # The middle is the custom, so another column has to stand out.
+        likely = [1] if sizes[1] == min(sizes) else [c for c in (0, 2) if 4 * sizes[c] <= sorted(sizes)[1]]
+    if not likely:
+        cause = "cannot tell which column holds the relation; add a header that names head, relation and tail"
+        raise InputError.at(path, rows[0].line, cause + " (and for ids, give a name table with --kg-names)")
+    head, tail = (column for column in range(3) if column != likely[0])
+    return [head, likely[0], tail]

@@ -1,0 +1,104 @@
+"""From questions to the model's input: link, embed, cut and prune."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+from tqdm import tqdm
+
+from .batching import Examples, context_texts, pack
+from .config import Config
+from .encoder import Encoder, Text
+from .knowledge import KnowledgeGraph
+from .linking import Linker
+from .questions import Question
+from .relevance import LanguageModelScorer
+from .storage import cached_arrays
+from .subgraphs import Subgraph, SubgraphCutter, union
+
+SUBGRAPH_FORMAT = "subgraphs-v1"
+"""Raise it with any change to what the linker or the cutter returns."""
+
+
+class Pipeline:
+    """`encoder` keeps its pretrained weights: a model that fine-tunes one has its own copy."""
+
+    def __init__(
+        self,
+        config: Config,
+        graph: KnowledgeGraph,
+        encoder: Encoder,
+        scorer: LanguageModelScorer | None,
+        vectors: tuple[np.ndarray, np.ndarray] | None = None,
+    ) -> None:
+        self.config, self.graph, self.encoder, self.scorer = config, graph, encoder, scorer
+        self.entity_vectors, self.relation_vectors = vectors or (
+            encoder.embed_cached([names[0] for names in graph.names], "Embedding entities"),
+            encoder.embed_cached(graph.relation_texts(config.clean_relations), "Embedding relations"),
+        )
+
+    @cached_property
+    def linker(self) -> Linker:
+        return Linker(self.graph)
+
+    @cached_property
+    def cutter(self) -> SubgraphCutter:
+        return SubgraphCutter(self.graph, self.config)
+
+    def subgraphs(self, question: Question, question_vector: np.ndarray, option_vectors: np.ndarray) -> list[Subgraph]:
+        """One for each option."""
+        in_question, *in_options = (
+            sorted({mention.entity for mention in self.linker.link(text)})
+            for text in (question.text, *question.options)
+        )
+        candidates = [self.cutter.candidates(in_question + in_option) for in_option in in_options]
+        # The options share most of their candidates, so their vectors are fetched once.
+        shared = union(candidates)
+        cosines = self.entity_vectors.take(shared, axis=0) @ np.vstack([option_vectors, question_vector]).T
+        subgraphs = []
+        for i, entities in enumerate(candidates):
+            rows = np.searchsorted(shared, entities)
+            to_question, to_option = cosines[rows, -1], cosines[rows, i]
+            if self.scorer is None:
+                # The context's embedding is the sum of the question's and the option's.
+                score = (to_question + to_option) / max(np.linalg.norm(question_vector + option_vectors[i]), 1e-6)
+            else:
+                names = [self.graph.names[entity][0] for entity in entities]
+                # A tenth of a log-probability is about as large as a cosine.
+                score = self.scorer.score(f"{question.text} {question.options[i]}", names) / 10
+            scores = np.stack([score, to_question, to_option], axis=1)
+            subgraphs.append(self.cutter.cut(entities, scores, in_question, in_options[i]))
+        return subgraphs
+
+    def examples(self, questions: Sequence[Question], name: str | None = None) -> Examples:
+        """With a `name`, show progress under it and keep the result in the cache. Without one, touch no file."""
+
+        def embed(texts: Sequence[Text], what: str) -> np.ndarray:
+            return self.encoder.embed_cached(texts, f"Embedding {name} {what}") if name else self.encoder.embed(texts)
+
+        texts = context_texts(questions, joint=False)
+        text_vectors = question_vectors, option_vectors = [embed(texts[0], "questions"), embed(texts[1], "options")]
+
+        def cut_all() -> Iterator[Subgraph]:
+            first = 0
+            for i, question in enumerate(tqdm(questions, f"Cutting {name} subgraphs", disable=not name, leave=False)):
+                yield from self.subgraphs(
+                    question, question_vectors[i], option_vectors[first:][: len(question.options)]
+                )
+                first += len(question.options)
+
+        config = self.config
+        if name:
+            key = [
+                [(question.text, question.options) for question in questions],
+                [self.graph.fingerprint, self.encoder.fingerprint, self.scorer and self.scorer.fingerprint],
+                [config.subgraph, config.subgraph == "hops" and config.hops, config.max_nodes],
+            ]
+            subgraphs = cached_arrays(SUBGRAPH_FORMAT, key, lambda: pack(cut_all()))
+        else:
+            subgraphs = pack(cut_all())
+        if not config.freeze_encoder:
+            text_vectors = []
+        elif config.context == "joint":
+            text_vectors = [embed(context_texts(questions, joint=True)[0], "contexts")]
+        return Examples(questions, subgraphs, text_vectors, self.entity_vectors, self.relation_vectors)

@@ -1,0 +1,179 @@
+"""Multiple-choice questions, and the JSON Lines and CSV files that hold them."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .errors import InputError
+from .tables import TABLE_SUFFIXES, find_column, find_one_file, heading, read_table, read_text, tidy
+
+SPLITS = ("train", "dev", "test")
+MAX_CHARACTERS = 50_000
+MAX_OPTIONS = 1_000
+
+_SUFFIXES = (".jsonl", *TABLE_SUFFIXES)
+_SPLIT_WORDS = {"train": {"train"}, "dev": {"dev", "val", "valid", "validation"}, "test": {"test"}}
+_OPTION_HEADING = re.compile(r"(?:option|choice)?([a-z])|(?:option|choice)(\d+)")
+_QUESTION = frozenset({"question"})
+_ANSWER = frozenset({"answer", "correct", "correctanswer"})
+_ANSWER_LABEL = frozenset({"answeridx"})
+
+
+def option_label(index: int) -> str:
+    """A, B, ..., Z, AA, AB, ..., as a spreadsheet names its columns."""
+    rest, letter = divmod(index, 26)
+    return (option_label(rest - 1) if rest else "") + chr(ord("A") + letter)
+
+
+@dataclass(frozen=True)
+class Question:
+    """Build one with `Question.of`, which checks it. `answer` indexes `options`, and is None where unknown."""
+
+    text: str
+    options: tuple[str, ...]
+    labels: tuple[str, ...]
+    answer: int | None = None
+
+    @classmethod
+    def of(cls, text: Any, options: Any, answer: Any = None, answer_label: Any = None) -> "Question":
+        """`options` is a list, or maps labels to texts. `answer` is a label or an option's text."""
+        if not isinstance(options, Mapping | list | tuple):
+            raise InputError("the options must be a list, or an object from letters to texts")
+        if not 2 <= len(options) <= MAX_OPTIONS:
+            raise InputError(f"a question needs 2 to {MAX_OPTIONS:,} options, and this has {len(options):,}")
+        if not isinstance(options, Mapping):
+            options = {option_label(i): option for i, option in enumerate(options)}
+        by_label = {label.strip().upper(): _text(option, f"option {label}") for label, option in options.items()}
+        if len(by_label) < len(options):
+            raise InputError("two options have the same letter")
+        labels = tuple(sorted(by_label, key=lambda label: (len(label), label)))
+        texts = tuple(by_label[label] for label in labels)
+        return cls(_text(text, "the question"), texts, labels, _answer(labels, texts, answer, answer_label))
+
+    def to_json(self) -> dict[str, Any]:
+        label = None if self.answer is None else self.labels[self.answer]
+        options = dict(zip(self.labels, self.options, strict=True))
+        return {"question": self.text, "options": options, "answer_idx": label}
+
+
+def _text(value: Any, what: str) -> str:
+    if isinstance(value, bool) or not isinstance(value, str | int | float | None):
+        raise InputError(f"{what} must be text, not {type(value).__name__}")
+    text = "" if value is None else str(value)
+    if len(text) > MAX_CHARACTERS:
+        raise InputError(f"{what} has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}")
+    if re.search("[\ud800-\udfff]", text):
+        raise InputError(f"{what} holds half of a Unicode character")
+    if not (text := tidy(text)):
+        raise InputError(f"{what} is missing or empty")
+    return text
+
+
+def _answer(labels: Sequence[str], options: Sequence[str], answer: Any, answer_label: Any) -> int | None:
+    """The option that every given field points to."""
+
+    def with_label(value: str) -> set[int]:
+        return {i for i, label in enumerate(labels) if label == value.strip("().").upper()}
+
+    def with_text(value: str) -> set[int]:
+        same = {i for i, option in enumerate(options) if option == value}
+        return same or {i for i, option in enumerate(options) if option.casefold() == value.casefold()}
+
+    label, text = (None if value in (None, "") else _text(value, "the answer") for value in (answer_label, answer))
+    if label is None and text is None:
+        return None
+    given = label or text or ""
+    # A lone letter is a label even where an option reads the same, as blood groups do.
+    found = with_label(given) or (set() if label else with_text(given))
+    if not found:
+        raise InputError(f"the answer {given[:60]!r} is none of the options ({', '.join(labels[:26])})")
+    if len(found) > 1:
+        raise InputError(f"the answer {given[:60]!r} fits more than one option; give its letter")
+    if label and text and (named := with_text(text) | with_label(text)) and not named & found:
+        raise InputError(f"answer_idx says {label}, but answer names option {labels[min(named)]}")
+    return found.pop()
+
+
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(fields := dict(pairs)) < len(pairs):
+        raise ValueError("a key is repeated")
+    return fields
+
+
+def _json_records(path: Path) -> Iterator[tuple[int, tuple[Any, ...]]]:
+    for line, text in enumerate(read_text(path).split("\n"), start=1):
+        if not text.strip():
+            continue
+        try:
+            record = json.loads(text, object_pairs_hook=_unique_keys, parse_float=str)
+        except (ValueError, RecursionError) as error:
+            cause = f"{error.msg} at column {error.colno}" if isinstance(error, json.JSONDecodeError) else error
+            raise InputError.at(path, line, f"not one JSON object on one line ({cause})") from error
+        if not isinstance(record, dict):
+            raise InputError.at(path, line, "expected an object with question, options and answer")
+        fields = {heading(key): value for key, value in record.items()}
+        yield line, tuple(fields.get(name) for name in ("question", "options", "answer", "answeridx"))
+
+
+def _table_records(path: Path) -> Iterator[tuple[int, tuple[Any, ...]]]:
+    header, rows = read_table(path, lambda names: "question" in names and len(names) > 2)
+    if header is None:
+        raise InputError.at(path, rows[0].line if rows else 1, "expected the header question, A, B, C, ..., answer")
+    fields = [find_column(path, header, names) for names in (_QUESTION, _ANSWER, _ANSWER_LABEL)]
+    columns: dict[str, int] = {}
+    for column, name in enumerate(map(heading, header.cells)):
+        if match := _OPTION_HEADING.fullmatch(name):
+            label = (match[1] or match[2]).upper()
+        elif name.upper() == option_label(len(columns)):
+            label = name.upper()
+        else:
+            continue
+        if columns.setdefault(label, column) != column:
+            raise InputError.at(path, header.line, f"there are two columns for option {label}")
+    labels = sorted(columns, key=lambda label: (len(label), label))
+    for i, label in enumerate(labels):
+        if label not in (option_label(i), str(i + 1)):
+            cause = f"the column {header.cells[columns[label]]!r} looks like an option, but none is {option_label(i)}"
+            raise InputError.at(path, header.line, cause)
+    for row in rows:
+        options = {label: row.cell(columns[label]) for label in labels}
+        while options and not options[labels[len(options) - 1]]:
+            options.popitem()
+        text, answer, answer_label = (None if column is None else row.cell(column) for column in fields)
+        yield row.line, (text, options, answer, answer_label)
+
+
+def read_questions(path: Path, *, need_answers: bool = True) -> list[Question]:
+    if path.suffix.lower() not in _SUFFIXES:
+        raise InputError(f"{path}: questions must be in a .jsonl, .csv or .tsv file")
+    questions = []
+    for line, fields in (_json_records if path.suffix.lower() == ".jsonl" else _table_records)(path):
+        try:
+            questions.append(Question.of(*fields))
+        except InputError as error:
+            raise InputError.at(path, line, str(error)) from None
+        if need_answers and questions[-1].answer is None:
+            raise InputError.at(path, line, "the answer is missing")
+    if not questions:
+        raise InputError(f"{path} holds no questions")
+    return questions
+
+
+def find_split(folder: Path, split: str) -> Path:
+    """The split's file: `dev.csv`, say, or MedQA's `phrases_no_exclude_dev.jsonl`."""
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder; --data takes a folder that holds train, dev and test files")
+
+    def matches(file: Path) -> bool:
+        return file.suffix.lower() in _SUFFIXES and re.split(r"[-_. ]", file.stem.lower())[-1] in _SPLIT_WORDS[split]
+
+    if (file := find_one_file(folder, matches, f"{split} file")) is None:
+        raise InputError(f"{folder} has no {split}.jsonl or {split}.csv")
+    return file
+
+
+def json_lines(records: Iterable[Mapping[str, Any]]) -> str:
+    return "".join(json.dumps(record) + "\n" for record in records)

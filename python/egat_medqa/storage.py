@@ -1,0 +1,111 @@
+"""Writes that are whole or absent, and the cache of prepared arrays that is built on them."""
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import platformdirs
+from filelock import FileLock
+
+from .errors import InputError
+
+PARTIAL = ".partial"
+
+
+def cache_root() -> Path:
+    return Path(os.environ.get("EGAT_CACHE") or platformdirs.user_cache_path("egat-medqa"))
+
+
+def digest(value: Any) -> str:
+    """SHA-256 of anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a name to write a file or folder to; it becomes `path` only if the block ends well.
+
+    The name is fixed, so that the next writer clears what a killed one left. Callers hold a lock.
+    """
+    partial = path.with_name(path.name + PARTIAL)
+    remove(partial)
+    try:
+        yield partial
+        for file in filter(Path.is_file, [partial, *partial.rglob("*")]):
+            with file.open("rb+") as handle:
+                os.fsync(handle.fileno())
+        partial.replace(path)
+    finally:
+        remove(partial)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as partial:
+        partial.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_text(path, json.dumps(value, indent=2) + "\n")
+
+
+def read_json(path: Path, newest_format: int) -> dict[str, Any]:
+    """Read one of our own versioned JSON files."""
+    try:
+        value = json.loads(path.read_bytes())
+        found = int(value["format"])
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged: {error}") from error
+    check_format(path, found, newest_format)
+    return value
+
+
+def check_format(path: Path, found: int, newest: int) -> None:
+    if found > newest:
+        raise InputError(f"{path} has format {found}, and this release reads up to {newest}: upgrade egat-kernels")
+
+
+def cached_folder(kind: str, key: Any, build: Callable[[Path], None]) -> Path:
+    """Return the cache's folder for `key`, calling `build` on an empty folder the first time.
+
+    `kind` carries the format's version, and `key` everything that the content depends on.
+    """
+    folder = cache_root() / kind / digest(key)[:32]
+    if not folder.exists():
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder.with_suffix(".lock")):
+            if not folder.exists():
+                with atomic(folder) as partial:
+                    partial.mkdir()
+                    build(partial)
+    return folder
+
+
+def cached_arrays(kind: str, key: Any, compute: Callable[[], Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    """Return the arrays of `compute()`, memory-mapped from the cache."""
+
+    def build(folder: Path) -> None:
+        for name, array in compute().items():
+            np.save(folder / f"{name}.npy", array, allow_pickle=False)
+
+    return {file.stem: load_array(file) for file in cached_folder(kind, key, build).glob("*.npy")}
+
+
+def load_array(path: Path) -> np.ndarray:
+    try:
+        # The plain view keeps the mapping and sheds np.memmap's cost on every index.
+        return np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))
+    except (ValueError, EOFError) as error:
+        raise InputError(f"{path} is damaged ({error}); if it is in the cache, delete its folder") from error

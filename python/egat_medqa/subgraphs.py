@@ -1,0 +1,106 @@
+"""Cuts the part of the knowledge graph that bears on one question and one of its options."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from .config import DataSettings
+from .knowledge import CONTEXT_RELATIONS, KnowledgeGraph
+
+RELEVANCE_FEATURES = 4
+
+
+class NodeType(IntEnum):
+    CONTEXT = 0
+    QUESTION = 1
+    ANSWER = 2
+    OTHER = 3
+
+
+class Subgraph(NamedTuple):
+    """Node 0 is the context node. The other nodes are in the order of their entities."""
+
+    entity: np.ndarray
+    """[n], with -1 for the context node."""
+    node_type: np.ndarray
+    """[n]. An entity that both texts mention is of type ANSWER."""
+    relevance: np.ndarray
+    """[n, 4]: the score that pruned it, its cosine to the question and to the option, and 1 / log2(2 + degree)."""
+    edges: np.ndarray
+    """[m, 3]: source node, edge type and target node. A batch adds the inverse of each."""
+
+
+def ranges(starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """The concatenation of `arange(start, end)` for each pair."""
+    sizes = ends - starts
+    return np.arange(sizes.sum()) + np.repeat(ends - sizes.cumsum(), sizes)
+
+
+class SubgraphCutter:
+    """Its work grows with the neighbourhoods that it visits, not with the graph. It is safe to share among threads."""
+
+    def __init__(self, graph: KnowledgeGraph, settings: DataSettings) -> None:
+        self._settings = settings
+        self._triples = graph.triples
+        count = len(graph.names)
+        head, tail = graph.triples[:, 0].astype(np.int64), graph.triples[:, 2].astype(np.int64)
+        self._first_triple = np.searchsorted(head, np.arange(count + 1))
+        pairs = np.unique(np.concatenate([head * count + tail, tail * count + head]))
+        self._neighbour = (pairs % max(count, 1)).astype(np.int32)
+        self._first_neighbour = np.searchsorted(pairs, np.arange(count + 1) * count)
+        self._specificity = 1 / np.log2(2 + np.diff(self._first_neighbour))
+
+    def _neighbours(self, entities: np.ndarray) -> np.ndarray:
+        """With one repeat for each of `entities` that it neighbours."""
+        return self._neighbour[ranges(self._first_neighbour[entities], self._first_neighbour[entities + 1])]
+
+    def candidates(self, topics: Sequence[int]) -> np.ndarray:
+        """The linked entities and those around them, sorted."""
+        found = np.unique(np.array(topics, np.int32))
+        if self._settings.subgraph == "common":
+            neighbours, counts = np.unique(self._neighbours(found), return_counts=True)
+            return np.union1d(found, neighbours[counts > 1])
+        for _ in range(self._settings.hops):
+            found = union([found, self._neighbours(found)])
+        return found
+
+    def cut(
+        self, candidates: np.ndarray, scores: np.ndarray, in_question: Sequence[int], in_answer: Sequence[int]
+    ) -> Subgraph:
+        """Keep the option's entities, then the question's, then the best by `scores[:, 0]`, with their edges."""
+        node_type = np.full(len(candidates), NodeType.OTHER, np.int8)
+        priority = np.zeros(len(candidates), np.int8)
+        for rank, kind, topics in ((-1, NodeType.QUESTION, in_question), (-2, NodeType.ANSWER, in_answer)):
+            rows = np.searchsorted(candidates, topics)
+            node_type[rows], priority[rows] = kind, rank
+        room = self._settings.max_nodes - 1
+        keep = np.arange(len(candidates))
+        if len(keep) > room:
+            keep = np.flatnonzero((priority < 0) | (scores[:, 0] >= np.partition(scores[:, 0], -room)[-room]))
+            keep = np.sort(keep[np.lexsort((-scores[keep, 0], priority[keep]))[:room]])
+        entity = np.concatenate([[-1], candidates[keep]]).astype(np.int32)
+
+        kept = entity[1:]
+        starts, ends = self._first_triple[kept], self._first_triple[kept + 1]
+        triples = self._triples[ranges(starts, ends)]
+        source = np.repeat(np.arange(1, len(entity)), ends - starts)
+        target = np.searchsorted(entity, triples[:, 2]).clip(max=len(kept))
+        inside = entity[target] == triples[:, 2]
+        node_of = dict(zip(entity.tolist(), range(len(entity)), strict=True))
+        mentions = [
+            (0, r, node_of[e]) for r, topics in enumerate((in_question, in_answer)) for e in topics if e in node_of
+        ]
+        facts = np.stack([source[inside], triples[inside, 1] + len(CONTEXT_RELATIONS), target[inside]], axis=1)
+        edges = np.concatenate([np.array(mentions, np.int16).reshape(-1, 3), facts.astype(np.int16)])
+
+        relevance = np.zeros((len(entity), RELEVANCE_FEATURES), np.float32)
+        relevance[1:, :3], relevance[1:, 3] = scores[keep], self._specificity[kept]
+        return Subgraph(entity, np.concatenate([[NodeType.CONTEXT], node_type[keep]]).astype(np.int8), relevance, edges)
+
+
+def union(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    """The sorted distinct values. Sorting is several times faster here than the hash table in `np.unique`."""
+    values = np.sort(np.concatenate(arrays))
+    return values[np.diff(values, prepend=-1) > 0]

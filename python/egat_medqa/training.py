@@ -1,0 +1,213 @@
+"""The training loop, on one process or many."""
+
+import logging
+import math
+import time
+from contextlib import ExitStack, nullcontext
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from accelerate import Accelerator, DistributedDataParallelKwargs
+from accelerate.utils import broadcast
+from torch.utils.tensorboard import SummaryWriter
+from tqdm import tqdm
+
+from egat_kernels import available_backends
+
+from . import runs
+from .batching import Examples
+from .checkpoints import Progress, Weights, copy_weights, load_checkpoint, save_checkpoint, write_tensors
+from .config import SAMPLE, Config
+from .errors import InputError
+from .evaluation import accuracy, predictions, score_options
+from .inputs import load_inputs, with_absolute_paths
+from .model import QAModel
+from .pipeline import Pipeline
+from .questions import json_lines
+from .storage import write_json, write_text
+
+log = logging.getLogger(__name__)
+
+
+def train(config: Config, out: Path, *, resume: bool = False, overwrite: bool = False) -> dict[str, Any]:
+    """Train into the folder `out`, and return what is written to its metrics.json."""
+    accelerator = Accelerator(
+        mixed_precision=config.mixed_precision,
+        cpu=not torch.cuda.is_available(),
+        # An encoder may have parts, such as BERT's pooler, that mean pooling never reaches.
+        kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=not config.freeze_encoder)],
+    )
+    config = with_absolute_paths(config).replace(mixed_precision=accelerator.mixed_precision)
+    if config.backend != "fused" and config.backend not in available_backends():
+        raise InputError(f"--backend {config.backend} cannot run here; there are: {', '.join(available_backends())}")
+    main = accelerator.is_main_process
+    if main:
+        runs.check_free(out, reuse=resume or overwrite)
+    else:
+        logging.getLogger(__package__).setLevel(logging.ERROR)
+    if config.data == SAMPLE:
+        log.info("Using the built-in synthetic sample; name real questions with --data.")
+    inputs = load_inputs(config, accelerator.device)
+
+    with ExitStack() as stack:
+        if main:
+            stack.enter_context(runs.locked(out))
+            runs.check_free(out, reuse=resume or overwrite)  # again: another run may have begun meanwhile
+            runs.begin(out, config, inputs, resume=resume)
+        pipeline = inputs.pipeline(config)
+        examples = {split: pipeline.examples(questions, split) for split, questions in inputs.questions.items()}
+        if main:
+            runs.save_assets(out, pipeline, inputs.questions)
+        accelerator.wait_for_everyone()
+        trainer = Trainer(accelerator, pipeline, out)
+        trainer.fit(examples["train"], examples["dev"])
+        return trainer.finish(examples["dev"], examples["test"])
+
+
+class Trainer:
+    def __init__(self, accelerator: Accelerator, pipeline: Pipeline, out: Path) -> None:
+        self.accelerator, self.config, self.out = accelerator, pipeline.config, out
+        torch.manual_seed(self.config.seed)
+        self.model = QAModel(self.config, pipeline.encoder, pipeline.graph.num_edge_types)
+        self.parallel_model, self.optimizer = accelerator.prepare(self.model, _optimizer(self.model, self.config))
+        self.best: Weights = {}
+        self.progress = Progress()
+        self.checkpoint = out / runs.CHECKPOINT
+        if self.checkpoint.exists():
+            self.best, self.progress = load_checkpoint(self.checkpoint, self.model, self.optimizer, accelerator.scaler)
+            log.info("Resuming after %d epochs and %d updates.", len(self.progress.history), self.progress.step)
+        self.saved_at = time.monotonic()
+
+    def fit(self, train: Examples, dev: Examples) -> None:
+        steps = math.ceil(len(train) / self.config.batch_size)
+        board = None
+        if self.accelerator.is_main_process:
+            # Whatever a killed run logged after its last checkpoint is dropped.
+            board = SummaryWriter(
+                self.out / runs.LOGS, purge_step=len(self.progress.history) * steps + self.progress.step + 1
+            )
+        with board or nullcontext():
+            for epoch in range(len(self.progress.history), self.config.epochs):
+                self.run_epoch(train, board)
+                done = self.progress
+                entry = {
+                    "train_loss": done.loss_sum / len(train),
+                    "dev_accuracy": accuracy(self._predict(dev, "dev"))[0],
+                    "epoch_seconds": done.seconds,
+                    "batching_seconds": done.batching_seconds,
+                }
+                self.progress = Progress(history=[*done.history, entry])
+                if self.progress.best_epoch() == epoch:
+                    self.best = copy_weights(self.model)
+                if board:
+                    for name, value in entry.items():
+                        board.add_scalar(f"epoch/{name}", value, (epoch + 1) * steps)
+                    board.flush()
+                self._save()
+                log.info(
+                    "Epoch %d of %d: loss %.4f, dev accuracy %.1f%%, %.1f s",
+                    *(epoch + 1, self.config.epochs, entry["train_loss"], 100 * entry["dev_accuracy"], done.seconds),
+                )
+
+    def run_epoch(self, train: Examples, board: SummaryWriter | None = None) -> None:
+        """Do the updates that remain of the current epoch."""
+        config, progress = self.config, self.progress
+        epoch, steps = len(progress.history), math.ceil(len(train) / config.batch_size)
+        order = np.random.default_rng([config.seed, epoch]).permutation(len(train))
+        self.parallel_model.train()
+        quiet = not self.accelerator.is_main_process
+        bar = tqdm(
+            range(progress.step, steps), f"Epoch {epoch + 1}", steps, False, initial=progress.step, disable=quiet
+        )
+        for step in bar:
+            started = time.perf_counter()
+            indices = order[step * config.batch_size :][: config.batch_size]
+            loss = self._update(train, indices, (config.seed, epoch, step))
+            if not math.isfinite(loss):
+                raise InputError(f"the loss became {loss} in epoch {epoch + 1}; try a lower --lr")
+            progress.step += 1
+            progress.loss_sum += loss
+            progress.seconds += time.perf_counter() - started
+            bar.set_postfix(loss=f"{loss / len(indices):.3f}", refresh=False)
+            if board:
+                board.add_scalar("step/train_loss", loss / len(indices), epoch * steps + progress.step)
+            if time.monotonic() - self.saved_at >= config.checkpoint_seconds:
+                self._save()
+
+    def _update(self, train: Examples, indices: np.ndarray, position: tuple[int, ...]) -> float:
+        """One optimizer step on `indices`, whose micro-batches are dealt to the processes. Returns the summed loss."""
+        accelerator, config = self.accelerator, self.config
+        ranks = accelerator.num_processes
+        size = min(config.micro_batch_size, math.ceil(config.batch_size / ranks))
+        starts = range(accelerator.process_index * size, len(indices), ranks * size)
+        # A process with nothing left must still join the exchange of gradients: it repeats some work, with weight 0.
+        weight, starts = (1, starts) if starts else (0, range(1))
+        total = torch.zeros((), device=accelerator.device)
+        for start in starts:
+            began = time.perf_counter()
+            batch = train.batch(indices[start : start + size]).to(accelerator.device)
+            self.progress.batching_seconds += time.perf_counter() - began
+            # Dropout depends on the position alone, so it is the same after a resume and on any number of processes.
+            torch.manual_seed(int(np.random.SeedSequence([*position, start]).generate_state(1)[0]))
+            with nullcontext() if start == starts[-1] else accelerator.no_sync(self.parallel_model):
+                loss = objective = weight * self.parallel_model(batch)
+                if config.orthogonal and self.model.gnn is not None:
+                    penalty = config.orthogonal * self.model.gnn.orthogonality_penalty()
+                    objective = loss + weight * len(batch.questions) * penalty
+                # The processes' gradients are averaged, and their sum is wanted.
+                accelerator.backward(objective * ranks / len(indices))
+            total += loss.detach()
+        accelerator.clip_grad_norm_(self.model.parameters(), config.max_grad_norm)
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        return accelerator.reduce(total, "sum").item()  # a host sync
+
+    def _predict(self, examples: Examples, name: str) -> list[dict[str, Any]]:
+        accelerator = self.accelerator
+        broadcast(list(self.model.buffers()))  # batch normalisation's statistics are the main process's
+        scores = score_options(self.model, examples, name, accelerator.process_index, accelerator.num_processes)
+        return predictions(examples.questions, accelerator.reduce(scores, "sum"))
+
+    def _save(self) -> None:
+        if self.accelerator.is_main_process:
+            save_checkpoint(
+                self.checkpoint, self.model, self.optimizer, self.accelerator.scaler, self.best, self.progress
+            )
+        self.saved_at = time.monotonic()
+
+    def finish(self, dev: Examples, test: Examples) -> dict[str, Any]:
+        """Write the best dev epoch's weights and results. The test questions are scored here and nowhere else."""
+        self.model.load_state_dict(self.best)
+        history = self.progress.history
+        metrics: dict[str, Any] = {
+            "format": runs.FORMAT,
+            "synthetic": self.config.data == SAMPLE,
+            "best_epoch": self.progress.best_epoch() + 1,
+            "dev_accuracy_by_epoch": [entry["dev_accuracy"] for entry in history],
+            **{
+                name: [entry[name] for entry in history] for name in ("train_loss", "epoch_seconds", "batching_seconds")
+            },
+        }
+        records = {"dev": self._predict(dev, "dev"), "test": self._predict(test, "test")}
+        for split, found in records.items():
+            metrics[f"{split}_accuracy"], metrics[f"{split}_interval"] = accuracy(found)
+        if self.accelerator.is_main_process:
+            write_tensors(self.out / runs.WEIGHTS, self.best)
+            for split, found in records.items():
+                write_text(self.out / runs.PREDICTIONS.format(split), json_lines(found))
+            write_json(self.out / runs.METRICS, metrics)
+        self.accelerator.wait_for_everyone()
+        return metrics
+
+
+def _optimizer(model: QAModel, config: Config) -> torch.optim.Optimizer:
+    groups: list[dict[str, Any]] = [
+        {"params": [p for n, p in model.named_parameters() if not n.startswith("encoder.")]}
+    ]
+    if model.encoder is not None:
+        groups.append({"params": list(model.encoder.parameters()), "lr": config.encoder_lr})
+    if config.optimizer == "radam":
+        return torch.optim.RAdam(groups, config.lr, weight_decay=config.weight_decay, decoupled_weight_decay=True)
+    return torch.optim.AdamW(groups, config.lr, weight_decay=config.weight_decay, foreach=True)
