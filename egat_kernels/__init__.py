@@ -3,6 +3,7 @@
 from . import nn
 from .backends import available_backends
 from .backends.base import BackendUnavailable
+from .convert import fuse
 from .graph import Graph
 from .ops.attention import graph_attention, line_attention
 from .ops.weights import AttentionWeights
@@ -13,6 +14,7 @@ __all__ = [
     "BackendUnavailable",
     "Graph",
     "available_backends",
+    "fuse",
     "graph_attention",
     "lift_edges",
     "line_attention",

@@ -1,0 +1,95 @@
+"""What ``GATConv`` and ``GATv2Conv`` share: edge features of added loops, dropout, and the output."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import dropout
+from torch_geometric.utils import scatter
+
+from ..backends.base import accumulation_dtype
+from ..graph import Graph
+from ..ops.arcs import Arcs
+from ..ops.sums import weighted_sum
+from .drop_in import DropIn, Messages, add, check_features, derive
+
+LINEAR_FILLS = ("mean", "add", "sum")
+Features = Tensor | tuple[Tensor, Tensor | None]
+Output = Tensor | tuple[Tensor, tuple[Tensor, Tensor]]
+
+
+class AttentionConv(DropIn):
+    def _check_nodes(self, x: Features, linears: tuple[Any, Any], like: Tensor) -> tuple[Tensor, Tensor | None]:
+        """The features of the nodes in ``edge_index[0]`` and in ``edge_index[1]``."""
+        if not isinstance(x, (tuple, list)):
+            for linear in dict.fromkeys(linears):
+                check_features("x", x, getattr(linear, "in_channels", -1), like)
+            return x, x
+        if len(x) != 2:
+            raise ValueError(f"x must be a tensor or a (source, destination) pair; got {len(x)} items")
+        for side, features in enumerate(x):
+            if side == 0 or features is not None:
+                check_features(f"x[{side}]", features, getattr(linears[side], "in_channels", -1), like)  # type: ignore[arg-type]
+        return x[0], x[1]
+
+    def _check_edges(self, edge_attr: Tensor, graph: Graph, like: Tensor) -> Tensor:
+        if isinstance(edge_attr, Tensor) and edge_attr.dim() == 1:
+            edge_attr = edge_attr.unsqueeze(1)
+        check_features("edge_attr", edge_attr, getattr(self.lin_edge, "in_channels", -1), like, graph.num_edges)
+        return edge_attr
+
+    def _with_loop_rows(self, rows: Tensor, graph: Graph, arcs: Arcs, backend: str) -> Tensor:
+        """``[E, D]`` with a row for each added loop. As in PyG, a reduction is by ``edge_index[1]`` whatever the flow."""
+        if not arcs.looped:
+            return rows
+        fill, shape = self.fill_value, (arcs.loops, rows.shape[1])
+        if not isinstance(fill, str):
+            if isinstance(fill, Tensor):
+                return torch.cat([rows, fill.to(rows).expand(shape)])
+            return torch.cat([rows, rows.new_full(shape, 1.0 if fill is None else fill)])
+        into = Arcs(graph.plan.edge, graph.plan.dst)
+        if fill in LINEAR_FILLS:
+            real = accumulation_dtype(rows.dtype)
+            shares = derive(graph, f"fill {fill} {real}", lambda: _shares(into, ~arcs.is_loop(), fill, real, backend))
+            reduced = weighted_sum(backend, rows, shares, *into.flatten())[0]
+        else:
+            nodes = graph.size[1]  # real loops go to a spare row
+            index = graph.plan.dst.key[: arcs.edges].long().masked_fill(arcs.is_loop(), nodes)
+            reduced = scatter(rows, index, 0, nodes + 1, fill)
+        return torch.cat([rows, reduced[: arcs.loops]])
+
+    def _scales(self, graph: Graph, arcs: Arcs, dtype: torch.dtype) -> tuple[Tensor | None, Tensor | None]:
+        """Dropout's factors, and their product with the edge mask: ``[arcs + loops, H]``, or ``None`` for ones."""
+        factors, mask = None, self._mask(graph, arcs, dtype)
+        if self.training and self.dropout != 0:
+            # Drawn in PyG's shape, so that a seed drops the same edges. Compiled code has other random numbers anyway.
+            messages = Messages(graph, Arcs(*arcs[:2]) if torch.compiler.is_compiling() else arcs)
+            rows = arcs.count if messages.kept is None else messages.count
+            ones = torch.ones(rows, self.heads, dtype=dtype, device=graph.device)
+            factors = messages.spread(dropout(ones, self.dropout))
+        if mask is None:
+            return factors, factors
+        return factors, mask.expand(-1, self.heads) if factors is None else factors * mask
+
+    def _finish(self, out: Tensor, x_dst: Tensor | None) -> Tensor:
+        if not self.concat and self.heads > 1:
+            out = out.unflatten(1, (self.heads, self.out_channels)).mean(1)
+        if self.res is not None and x_dst is not None:
+            out = add(out, self.res(x_dst))
+        return add(out, self.bias)
+
+    def _weights(self, weight: Tensor, factors: Tensor | None, graph: Graph, arcs: Arcs) -> tuple[Tensor, Tensor]:
+        """The edges as PyG lists them, and their weights after dropout."""
+        messages = Messages(graph, arcs)
+        ends = [messages.select(side.key[: arcs.count]) for side in (graph.plan.src, graph.plan.dst)]
+        weight = messages.select(weight if factors is None else weight * factors)
+        return torch.stack(ends).long(), weight.to(next(self.parameters()).dtype)
+
+
+def _shares(into: Arcs, counts: Tensor, fill: str, dtype: torch.dtype, backend: str) -> Tensor:
+    """``[E, 1]``: each edge's share in the sum or the mean over the edges into its node that count."""
+    shares = counts.to(dtype).unsqueeze(1)
+    if fill != "mean":
+        return shares
+    totals = weighted_sum(backend, shares, None, *into.flatten())[0].clamp_(min=1)
+    return shares / totals.index_select(0, into.receivers.key[: into.edges])

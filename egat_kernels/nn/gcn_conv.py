@@ -1,0 +1,95 @@
+"""PyG's ``GCNConv`` on the kernels."""
+
+import torch
+import torch_geometric.nn as pyg
+from torch import Tensor
+from torch.nn.functional import pad
+from torch_geometric.nn.conv.gcn_conv import gcn_norm
+from torch_geometric.utils import is_sparse
+
+from ..backends.base import accumulation_dtype
+from ..checks import FEATURE_DTYPES, INDEX_DTYPES, check_tensor
+from ..graph import Graph
+from ..ops.arcs import Arcs
+from ..ops.sums import gcn_weights, weighted_sum
+from .drop_in import DropIn, add, check_features, derive, plain_edges, plan_edges
+
+
+def _move_loops(weight: Tensor, arcs: Arcs, fill: float) -> Tensor:
+    """Appends the virtual loops' weights: that of the node's last real loop, which is zeroed, or else ``fill``."""
+    is_loop = arcs.is_loop()
+    number = torch.arange(1, arcs.edges + 1, device=weight.device) * is_loop
+    last = number.new_zeros(arcs.loops).scatter_reduce(0, arcs.receivers.key[: arcs.edges].long(), number, "amax")
+    return torch.cat([weight.masked_fill(is_loop, 0), pad(weight, (1, 0), value=fill).index_select(0, last)])
+
+
+class GCNConv(DropIn, pyg.GCNConv):
+    """:class:`torch_geometric.nn.GCNConv`, with its arguments and state dict, plus ``backend``."""
+
+    _cached_edge_index: tuple[Tensor, Tensor] | None
+    _planned: tuple[tuple[Tensor, Tensor], Graph] | None = None  # PyG's cache, and its plan
+
+    def _plan(self, x: Tensor, edge_index: Tensor | Graph, edge_weight: Tensor | None) -> Graph:
+        nodes = x.shape[self.node_dim]
+        graph = plan_edges(edge_index, (nodes, nodes), x.device)
+        if edge_weight is not None:
+            column = isinstance(edge_weight, Tensor) and edge_weight.dim() == 2 and not self.normalize
+            dtypes = (*FEATURE_DTYPES, *INDEX_DTYPES, torch.bool)
+            check_tensor("edge_weight", edge_weight, (graph.num_edges, 1)[: 1 + column], dtypes, x.device)
+        return graph
+
+    def _from_cache(self, x: Tensor, edge_index: Tensor | Graph, edge_weight: Tensor | None) -> tuple[Graph, Tensor]:
+        """The first call's edges and normalised weights. They lie in PyG's own cache, which every back end shares."""
+        if self._cached_edge_index is None:
+            edges = self._plan(x, edge_index, edge_weight).edge_index
+            options = (self.improved, self.add_self_loops, self.flow, accumulation_dtype(x.dtype))
+            self._cached_edge_index = gcn_norm(edges, edge_weight, x.shape[0], *options)
+        cache = self._cached_edge_index
+        if self._planned is None or self._planned[0] is not cache or self._planned[1].size[0] != x.shape[0]:
+            self._planned = cache, self._plan(x, *cache)
+        return self._planned[1], cache[1]
+
+    def _normalised(
+        self, graph: Graph, arcs: Arcs, edge_weight: Tensor | None, real: torch.dtype, backend: str
+    ) -> Tensor:
+        def normalise(weight: Tensor) -> Tensor:
+            return gcn_weights(backend, weight.unsqueeze(1), *arcs.flatten())[0]
+
+        def ones() -> Tensor:  # `improved` does not reach an unweighted graph's loops in PyG either
+            if not arcs.looped:
+                return torch.ones(arcs.count, dtype=real, device=graph.device)
+            return pad(~arcs.is_loop(), (0, arcs.loops), value=True).to(real)
+
+        if edge_weight is None:
+            return derive(graph, f"gcn {self.flow} {arcs.looped} {real}", lambda: normalise(ones()))
+        weight = edge_weight.to(real)
+        return normalise(_move_loops(weight, arcs, 2.0 if self.improved else 1.0) if arcs.looped else weight)
+
+    def forward(self, x: Tensor, edge_index: Tensor | Graph, edge_weight: Tensor | None = None) -> Tensor:
+        if isinstance(x, (tuple, list)):
+            raise ValueError("x must be a single tensor: GCNConv does not support bipartite message passing")
+        like = next(self.lin.parameters())
+        stacked = isinstance(x, Tensor) and x.dim() > 2
+        backend = self._choose(like, "an x with more than two dimensions" if stacked else self._obstacle(edge_index))
+        if not stacked:
+            check_features("x", x, getattr(self.lin, "in_channels", -1), like)
+        cached = self.normalize and (self.cached or self._cached_edge_index is not None)
+        if backend == "pyg":
+            if not is_sparse(edge_index) and self._cached_edge_index is None:
+                self._plan(x, edge_index, edge_weight)
+            return super().forward(x, plain_edges(edge_index), edge_weight)
+
+        real, weight = accumulation_dtype(like.dtype), edge_weight
+        if cached:
+            graph, weight = self._from_cache(x, edge_index, edge_weight)
+        else:
+            graph = self._plan(x, edge_index, edge_weight)
+        arcs = self._arcs(graph, bool(self.normalize and self.add_self_loops and not cached))
+        if self.normalize and not cached:
+            weight = self._normalised(graph, arcs, edge_weight, real, backend)
+        elif weight is not None:
+            weight = weight.to(real).reshape(-1, 1)
+        mask = self._mask(graph, arcs, real)
+        if mask is not None:
+            weight = mask if weight is None else weight * mask
+        return add(weighted_sum(backend, self.lin(x), weight, *arcs.flatten())[0], self.bias)

@@ -1,0 +1,186 @@
+"""QA-GNN's layer."""
+
+from typing import NamedTuple, cast
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import linear
+from torch_geometric.nn import MessagePassing
+from torch_geometric.utils import softmax
+
+from .. import planning
+from ..backends import check_name, resolve
+from ..backends.base import accumulation_dtype
+from ..checks import INDEX_DTYPES, check_count, check_tensor
+from ..graph import Graph
+from ..ops.arcs import Arcs
+from ..ops.qagnn import qagnn
+from .drop_in import check_features, plan_edges, typed
+
+
+class Kinds(NamedTuple):
+    """An arc's *kind* is its relation with the types of its two ends. Added loops have a relation of their own."""
+
+    sizes: tuple[int, int]  # the layer's numbers of relations and node types
+    edge_type: Tensor | None
+    node_type: Tensor
+    codes: Tensor  # [rows]: the kind of each row of the table
+    groups: list[Tensor]  # the arcs and loops, by row
+
+
+class QAGNNConv(MessagePassing):
+    """The layer of QA-GNN (Yasunaga et al., arXiv 2104.06378), with its MLP and residual. docs/layers.md has the maths.
+
+    Args:
+        channels: Width of the input and the output.
+        num_node_types: Node types lie below this.
+        num_relations: Edge types lie below this.
+        heads: Number of heads; it must divide ``channels``.
+        backend: ``"fused"``, ``"cpu"``, ``"cuda"``, ``"triton"``, or ``"pyg"``, which projects every edge.
+    """
+
+    def __init__(
+        self, channels: int, num_node_types: int, num_relations: int, heads: int = 4, *, backend: str = "fused"
+    ) -> None:
+        super().__init__(node_dim=0)  # a MessagePassing, so that PyG's explainers hand it their edge masks
+        if check_count("channels", channels) % check_count("heads", heads):
+            raise ValueError(f"heads must divide channels; got {heads} and {channels}")
+        self.channels, self.heads, self.backend = channels, heads, check_name(backend)
+        self.num_node_types = check_count("num_node_types", num_node_types)
+        self.num_relations = check_count("num_relations", num_relations)
+        half = (channels + 1) // 2
+        self.lin_type = nn.Linear(num_node_types, half)
+        self.mlp_score = nn.Sequential(nn.Linear(1, half), nn.GELU(), nn.Linear(half, half))
+        self.mlp_relation = nn.Sequential(
+            nn.Linear(num_relations + 1 + 2 * num_node_types, channels), nn.ReLU(), nn.Linear(channels, channels)
+        )
+        self.lin_query = nn.Linear(channels + 2 * half, channels)
+        self.lin_key = nn.Linear(2 * channels + half, channels)
+        self.lin_message = nn.Linear(2 * channels + half, channels)
+        self.mlp = nn.Sequential(
+            nn.Linear(channels, channels),
+            nn.BatchNorm1d(channels),
+            nn.ReLU(inplace=True),
+            nn.Linear(channels, channels),
+        )
+
+    def reset_parameters(self) -> None:
+        for module in self.modules():
+            if isinstance(module, (nn.Linear, nn.BatchNorm1d)):
+                module.reset_parameters()
+
+    def plan(self, edge_index: Tensor | Graph, edge_type: Tensor | None, node_type: Tensor) -> Graph:
+        """A Graph that also holds the node types, for ``forward(x, graph, None, None)`` of layers of this shape."""
+        check_tensor("node_type", node_type, ("N",), INDEX_DTYPES)
+        graph = plan_edges(edge_index, (node_type.shape[0], node_type.shape[0]), node_type.device)
+        graph = typed(graph, edge_type, self.num_relations).to(graph.device)  # a copy, with its own `derived`
+        graph.derived["kinds"] = self._plan_kinds(graph, node_type)
+        return graph
+
+    def _plan_kinds(self, graph: Graph, node_type: Tensor) -> Kinds:
+        check_tensor("node_type", node_type, (graph.size[0],), INDEX_DTYPES, graph.device)
+        plan, types = graph.plan, self.num_node_types
+        node_type = planning.group(node_type, types, "node_type")[0].long()
+        relation = nn.functional.pad(plan.feature.key.long(), (0, graph.size[0]), value=self.num_relations)
+        src, dst = node_type.index_select(0, plan.src.key), node_type.index_select(0, plan.dst.key)
+        kind, possible = (relation * types + src) * types + dst, (self.num_relations + 1) * types * types
+        if possible <= max(kind.shape[0], 1024):
+            codes, row = torch.arange(possible, device=graph.device), kind
+        else:  # a row per arc is the smaller table
+            codes, row = kind, torch.arange(kind.shape[0], device=graph.device)
+        groups = planning.group(row, codes.shape[0], "edge_type")
+        return Kinds((self.num_relations, types), graph.edge_type, node_type, codes, groups)
+
+    def _kinds(self, graph: Graph, node_type: Tensor | None) -> Kinds:
+        if node_type is not None:
+            return self._plan_kinds(graph, node_type)
+        kinds = cast(Kinds | None, graph.derived.get("kinds"))
+        if kinds is None or kinds.edge_type is not graph.edge_type:
+            raise ValueError("node_type is needed, unless edge_index comes from QAGNNConv.plan and keeps its types")
+        if kinds.sizes != (self.num_relations, self.num_node_types):
+            raise ValueError(f"edge_index was planned for {kinds.sizes} (relations, node types), unlike this layer")
+        return kinds
+
+    def _embed(self, codes: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor, Tensor]:
+        """For each kind: its two ends' types, one-hot, and its relation embedding."""
+        types = self.num_node_types
+        relation = _one_hot(codes // (types * types), self.num_relations + 1, dtype)
+        src, dst = _one_hot(codes // types % types, types, dtype), _one_hot(codes % types, types, dtype)
+        return src, dst, self.mlp_relation(torch.cat([relation, src, dst], dim=1))
+
+    def _per_edge(self, x: Tensor, graph: Graph, kinds: Kinds, score: Tensor, mask: Tensor | None) -> Tensor:
+        """The equations as they stand: a key and a message are projected for every edge."""
+        src, dst, shape = graph.plan.src.key.long(), graph.plan.dst.key.long(), (self.heads, -1)
+        relation = self._embed(kinds.codes.index_select(0, kinds.groups[0]), x.dtype)[2]
+        nodes = torch.cat([x, self.lin_type(_one_hot(kinds.node_type, self.num_node_types, x.dtype))], dim=1)
+        query = self.lin_query(torch.cat([nodes, self.mlp_score(score)], dim=1)).index_select(0, src)
+        key = self.lin_key(torch.cat([nodes.index_select(0, dst), relation], dim=1))
+        message = self.lin_message(torch.cat([nodes.index_select(0, src), relation], dim=1))
+        real = accumulation_dtype(x.dtype)
+        logit = (query * key).unflatten(1, shape).sum(2, dtype=real) * (self.channels // self.heads) ** -0.5
+        weight = softmax(logit, src, num_nodes=x.shape[0])
+        sent = (weight if mask is None else weight * mask).unsqueeze(2) * message.unflatten(1, shape)
+        return sent.new_zeros(x.shape).index_add(0, dst, sent.flatten(1)).to(message.dtype)
+
+    def _by_kind(
+        self, x: Tensor, graph: Graph, kinds: Kinds, score: Tensor, mask: Tensor | None, backend: str
+    ) -> Tensor:
+        """The same sums, with each linear map split into a part per node and a part per kind of arc."""
+        width, scale = self.channels, (self.channels // self.heads) ** -0.5
+        to_query, to_key, to_message = self.lin_query, self.lin_key, self.lin_message
+        src, dst, relation = self._embed(kinds.codes, x.dtype)
+        table = [
+            linear(torch.cat([self.lin_type(end), relation], dim=1), lin.weight[:, width:], lin.bias)
+            for end, lin in ((dst, to_key), (src, to_message))
+        ]
+        extra = [self.lin_type(_one_hot(kinds.node_type, self.num_node_types, x.dtype)), self.mlp_score(score)]
+        query = linear(torch.cat([x, *extra], dim=1), to_query.weight * scale, to_query.bias * scale)
+        nodes = torch.cat([query, linear(x, torch.cat([to_key.weight[:, :width], to_message.weight[:, :width]]))], 1)
+        arcs = Arcs(graph.plan.src, graph.plan.dst, True)
+        return qagnn(backend, nodes, torch.cat(table, dim=1), mask, *arcs.flatten(), kinds.groups, self.heads)[0]
+
+    def _mask(self, graph: Graph, dtype: torch.dtype) -> Tensor | None:
+        if not self.explain or self._edge_mask is None:
+            return None
+        check_tensor("edge_mask", self._edge_mask, (graph.num_edges,), device=graph.device)
+        mask = self._edge_mask.sigmoid() if self._apply_sigmoid else self._edge_mask
+        return nn.functional.pad(mask.to(dtype), (0, graph.size[0]), value=1.0).unsqueeze(1).expand(-1, self.heads)
+
+    def forward(
+        self,
+        x: Tensor,
+        edge_index: Tensor | Graph,
+        edge_type: Tensor | None,
+        node_type: Tensor | None,
+        node_score: Tensor | None = None,
+    ) -> Tensor:
+        """Returns ``[N, channels]``.
+
+        Args:
+            x: ``[N, channels]``.
+            edge_index: ``[2, E]``, or a :class:`Graph`.
+            edge_type: ``[E]``; ``None`` takes a Graph's own.
+            node_type: ``[N]``; ``None`` takes those of a Graph from :meth:`plan`.
+            node_score: ``[N]`` or ``[N, 1]``, each node's relevance; zero by default.
+        """
+        like = self.lin_query.weight
+        check_tensor("x", x, ("N", self.channels))
+        check_features("x", x, self.channels, like)
+        nodes, backend = x.shape[0], resolve(self.backend, like.device, like.dtype)
+        if node_score is None:
+            node_score = x.new_zeros(nodes)
+        column = isinstance(node_score, Tensor) and node_score.dim() == 2
+        check_tensor("node_score", node_score, (nodes, 1)[: 1 + column], device=x.device)
+        graph = typed(plan_edges(edge_index, (nodes, nodes), x.device), edge_type, self.num_relations)
+        score, mask = node_score.to(x.dtype).reshape(nodes, 1), self._mask(graph, accumulation_dtype(x.dtype))
+        inputs = x, graph, self._kinds(graph, node_type), score, mask
+        return x + self.mlp(self._per_edge(*inputs) if backend == "pyg" else self._by_kind(*inputs, backend))
+
+    def __repr__(self) -> str:
+        sizes = f"{self.channels}, {self.num_node_types}, {self.num_relations}"
+        return f"{type(self).__name__}({sizes}, heads={self.heads}, backend={self.backend!r})"
+
+
+def _one_hot(index: Tensor, size: int, dtype: torch.dtype) -> Tensor:
+    """Unlike PyTorch's, it does not check the range, which would wait for the device."""
+    return (index.unsqueeze(1) == torch.arange(size, device=index.device)).to(dtype)

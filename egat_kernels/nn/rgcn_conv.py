@@ -1,0 +1,97 @@
+"""PyG's ``RGCNConv`` on the kernels."""
+
+import torch_geometric.nn as pyg
+from torch import Tensor
+from torch.nn.functional import embedding
+from torch_geometric.utils import is_sparse
+
+from .. import planning
+from ..backends.base import accumulation_dtype
+from ..backends.primitives import Groups
+from ..checks import INDEX_DTYPES, check_tensor
+from ..graph import Graph
+from ..ops.arcs import Arcs
+from ..ops.attention import autocast
+from ..ops.rgcn import mean_weights, plan_pairs, rgcn
+from ..ops.sums import weighted_sum
+from .drop_in import DropIn, add, check_features, derive, plain_edges, plan_edges, typed
+
+
+class RGCNConv(DropIn, pyg.RGCNConv):
+    """:class:`torch_geometric.nn.RGCNConv`, with its arguments and state dict, plus ``backend``.
+
+    ``edge_type`` may be left out if ``edge_index`` is a Graph that has types.
+    """
+
+    sums = ("mean", "add", "sum")
+
+    def _check_nodes(self, name: str, x: Tensor | None, width: int) -> Tensor | None:
+        """Features, ids of featureless nodes, or ``None`` where every node is its own id."""
+        if x is not None and not (isinstance(x, Tensor) and x.dtype in INDEX_DTYPES):
+            check_features(name, x, width, self.weight)
+            return x
+        if self.num_blocks is not None:
+            raise ValueError(f"{name} must hold features, not ids or None, in a layer with num_blocks")
+        if x is None:
+            return None
+        check_tensor(name, x, ("N",), INDEX_DTYPES, self.weight.device)
+        return planning.group(x, width, name)[0] if width > 0 else x
+
+    def _matrices(self) -> Tensor:
+        """``[relations, blocks, in / blocks, out / blocks]``."""
+        if self.num_bases is not None:
+            return (self.comp @ self.weight.flatten(1)).view(self.num_relations, 1, -1, self.out_channels)
+        return self.weight.unsqueeze(1) if self.num_blocks is None else self.weight
+
+    def _look_up(self, ids: Tensor | None, graph: Graph, arcs: Arcs, weight: Tensor | None, backend: str) -> Tensor:
+        """With featureless nodes, an edge's message is a row of its relation's matrix."""
+
+        def by_row() -> Groups:
+            senders = arcs.senders.key[: arcs.edges]
+            row = graph.plan.feature.key.long() * self.in_channels_l + (senders if ids is None else ids[senders])
+            return Groups(*planning.group(row, self.num_relations * self.in_channels_l, "x"))
+
+        rows = derive(graph, f"rows {self.flow}", by_row, typed=True) if ids is None else by_row()
+        table = self._matrices().reshape(-1, self.out_channels)
+        return weighted_sum(backend, table, weight, *Arcs(rows, arcs.receivers).flatten())[0]
+
+    def forward(
+        self,
+        x: Tensor | tuple[Tensor | None, Tensor] | None,
+        edge_index: Tensor | Graph,
+        edge_type: Tensor | None = None,
+    ) -> Tensor:
+        like, root = self.weight, self.root
+        backend = self._choose(like, self._obstacle(edge_index))
+        paired = isinstance(x, tuple)
+        x_src, x_dst = x if isinstance(x, tuple) else (x, x)
+        x_src = self._check_nodes("x[0]" if paired else "x", x_src, self.in_channels_l)
+        root_width = -1 if root is None else root.shape[0]
+        if paired or root_width not in (-1, self.in_channels_l):
+            x_dst = self._check_nodes("x[1]" if paired else "x", x_dst, root_width)
+        sources, destinations = (self.in_channels_l if side is None else side.shape[0] for side in (x_src, x_dst))
+        if self.flow != "source_to_target" and sources != destinations:
+            raise ValueError(f"x needs sides of one length under flow={self.flow!r}; got {sources} and {destinations}")
+        if not is_sparse(edge_index):
+            graph = typed(plan_edges(edge_index, (sources, destinations), like.device), edge_type, self.num_relations)
+        if backend == "pyg":
+            types = graph.plan.feature.key.long() if edge_type is None and not is_sparse(edge_index) else edge_type
+            return super().forward(x, plain_edges(edge_index), types)
+
+        arcs, real = self._arcs(graph), accumulation_dtype(like.dtype)
+        relations = list(graph.plan.feature)
+        pairs = derive(graph, f"pairs {self.flow}", lambda: plan_pairs(list(arcs.receivers), relations), typed=True)
+        weight = self._mask(graph, arcs, real)
+        if self.aggr == "mean":
+            shares = derive(graph, f"shares {self.flow} {real}", lambda: mean_weights(pairs, real), typed=True)
+            weight = shares if weight is None else shares * weight
+        if x_src is None or not x_src.is_floating_point():
+            out = self._look_up(x_src, graph, arcs, weight, backend)
+        else:
+            out = rgcn(backend, autocast(x_src), autocast(self._matrices()), weight, list(arcs.senders), pairs)[0]
+        if root is not None:
+            if x_dst is None:
+                out = add(out, root[:destinations])
+            else:
+                out = add(out, x_dst @ root if x_dst.is_floating_point() else embedding(x_dst, root))
+        return add(out, self.bias)
