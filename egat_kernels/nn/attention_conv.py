@@ -39,7 +39,7 @@ class AttentionConv(DropIn):
         return edge_attr
 
     def _with_loop_rows(self, rows: Tensor, graph: Graph, arcs: Arcs, backend: str) -> Tensor:
-        """``[E, D]`` with a row for each added loop. As in PyG, a reduction is by ``edge_index[1]`` whatever the flow."""
+        """Appends a row for each added loop. As in PyG, a reduction is by ``edge_index[1]`` whatever the flow."""
         if not arcs.looped:
             return rows
         fill, shape = self.fill_value, (arcs.loops, rows.shape[1])

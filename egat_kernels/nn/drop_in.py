@@ -77,7 +77,7 @@ class Messages:
 
     def __init__(self, graph: Graph, arcs: Arcs) -> None:
         self.arcs, self.kept = arcs, None
-        if arcs.looped and (torch.compiler.is_compiling() or arcs.receivers.has_loops):
+        if arcs.replaces_loops:
             self.kept = derive(graph, "messages", self._find_kept)
         self.count = arcs.count if self.kept is None else self.kept.shape[0]
 

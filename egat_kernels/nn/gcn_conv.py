@@ -23,6 +23,23 @@ def _move_loops(weight: Tensor, arcs: Arcs, fill: float) -> Tensor:
     return torch.cat([weight.masked_fill(is_loop, 0), pad(weight, (1, 0), value=fill).index_select(0, last)])
 
 
+def _unit_weights(arcs: Arcs, dtype: torch.dtype) -> Tensor:
+    """What ``gcn_weights`` makes of weights that are all 1. The degrees are counts, which the plan already has."""
+    degree, senders, receivers = arcs.receivers.ptr.diff(), arcs.senders.key, arcs.receivers.key
+    is_loop = arcs.is_loop() if arcs.replaces_loops else None
+    if is_loop is not None:
+        degree.index_add_(0, receivers[: arcs.edges], is_loop.int(), alpha=-1)
+    if arcs.looped:
+        root = degree.to(dtype).add_(1).rsqrt_()
+    else:
+        root = degree.to(dtype).rsqrt_().nan_to_num_(posinf=0.0)
+        senders, receivers = senders[: arcs.edges], receivers[: arcs.edges]
+    weight = root.index_select(0, senders).mul_(root.index_select(0, receivers))
+    if is_loop is not None:
+        weight[: arcs.edges].masked_fill_(is_loop, 0)
+    return weight.unsqueeze(1)
+
+
 class GCNConv(DropIn, pyg.GCNConv):
     """:class:`torch_geometric.nn.GCNConv`, with its arguments and state dict, plus ``backend``."""
 
@@ -52,23 +69,17 @@ class GCNConv(DropIn, pyg.GCNConv):
     def _normalised(
         self, graph: Graph, arcs: Arcs, edge_weight: Tensor | None, real: torch.dtype, backend: str
     ) -> Tensor:
-        def normalise(weight: Tensor) -> Tensor:
-            return gcn_weights(backend, weight.unsqueeze(1), *arcs.flatten())[0]
-
-        def ones() -> Tensor:  # `improved` does not reach an unweighted graph's loops in PyG either
-            if not arcs.looped:
-                return torch.ones(arcs.count, dtype=real, device=graph.device)
-            return pad(~arcs.is_loop(), (0, arcs.loops), value=True).to(real)
-
-        if edge_weight is None:
-            return derive(graph, f"gcn {self.flow} {arcs.looped} {real}", lambda: normalise(ones()))
+        if edge_weight is None:  # `improved` does not reach an unweighted graph's loops in PyG either
+            return derive(graph, f"gcn {self.flow} {arcs.looped} {real}", lambda: _unit_weights(arcs, real))
         weight = edge_weight.to(real)
-        return normalise(_move_loops(weight, arcs, 2.0 if self.improved else 1.0) if arcs.looped else weight)
+        if arcs.looped:
+            weight = _move_loops(weight, arcs, 2.0 if self.improved else 1.0)
+        return gcn_weights(backend, weight.unsqueeze(1), *arcs.flatten())[0]
 
     def forward(self, x: Tensor, edge_index: Tensor | Graph, edge_weight: Tensor | None = None) -> Tensor:
         if isinstance(x, (tuple, list)):
             raise ValueError("x must be a single tensor: GCNConv does not support bipartite message passing")
-        like = next(self.lin.parameters())
+        like = self.lin.weight
         stacked = isinstance(x, Tensor) and x.dim() > 2
         backend = self._choose(like, "an x with more than two dimensions" if stacked else self._obstacle(edge_index))
         if not stacked:

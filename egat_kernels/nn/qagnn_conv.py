@@ -24,6 +24,7 @@ class Kinds(NamedTuple):
     sizes: tuple[int, int]  # the layer's numbers of relations and node types
     edge_type: Tensor | None
     node_type: Tensor
+    kind: Tensor  # [arcs + loops]
     codes: Tensor  # [rows]: the kind of each row of the table
     groups: list[Tensor]  # the arcs and loops, by row
 
@@ -84,12 +85,13 @@ class QAGNNConv(MessagePassing):
         relation = nn.functional.pad(plan.feature.key.long(), (0, graph.size[0]), value=self.num_relations)
         src, dst = node_type.index_select(0, plan.src.key), node_type.index_select(0, plan.dst.key)
         kind, possible = (relation * types + src) * types + dst, (self.num_relations + 1) * types * types
-        if possible <= max(kind.shape[0], 1024):
+        # Under a compiler, a small table is always used whole, so that one program serves every number of edges.
+        if (torch.compiler.is_compiling() and possible <= 4096) or possible <= kind.shape[0]:
             codes, row = torch.arange(possible, device=graph.device), kind
         else:  # a row per arc is the smaller table
             codes, row = kind, torch.arange(kind.shape[0], device=graph.device)
         groups = planning.group(row, codes.shape[0], "edge_type")
-        return Kinds((self.num_relations, types), graph.edge_type, node_type, codes, groups)
+        return Kinds((self.num_relations, types), graph.edge_type, node_type, kind, codes, groups)
 
     def _kinds(self, graph: Graph, node_type: Tensor | None) -> Kinds:
         if node_type is not None:
@@ -101,17 +103,17 @@ class QAGNNConv(MessagePassing):
             raise ValueError(f"edge_index was planned for {kinds.sizes} (relations, node types), unlike this layer")
         return kinds
 
-    def _embed(self, codes: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor, Tensor]:
-        """For each kind: its two ends' types, one-hot, and its relation embedding."""
-        types = self.num_node_types
-        relation = _one_hot(codes // (types * types), self.num_relations + 1, dtype)
-        src, dst = _one_hot(codes // types % types, types, dtype), _one_hot(codes % types, types, dtype)
-        return src, dst, self.mlp_relation(torch.cat([relation, src, dst], dim=1))
+    def _encode(self, codes: Tensor, dtype: torch.dtype) -> Tensor:
+        """For each kind, one-hot: its relation, its source's type and its destination's."""
+        types, relations = self.num_node_types, self.num_relations + 1
+        hot = [codes // (types * types), codes // types % types + relations, codes % types + (relations + types)]
+        rows = torch.zeros(codes.shape[0], relations + 2 * types, dtype=dtype, device=codes.device)
+        return rows.scatter_(1, torch.stack(hot, dim=1), 1.0)
 
     def _per_edge(self, x: Tensor, graph: Graph, kinds: Kinds, score: Tensor, mask: Tensor | None) -> Tensor:
         """The equations as they stand: a key and a message are projected for every edge."""
         src, dst, shape = graph.plan.src.key.long(), graph.plan.dst.key.long(), (self.heads, -1)
-        relation = self._embed(kinds.codes.index_select(0, kinds.groups[0]), x.dtype)[2]
+        relation = self.mlp_relation(self._encode(kinds.kind, x.dtype))
         nodes = torch.cat([x, self.lin_type(_one_hot(kinds.node_type, self.num_node_types, x.dtype))], dim=1)
         query = self.lin_query(torch.cat([nodes, self.mlp_score(score)], dim=1)).index_select(0, src)
         key = self.lin_key(torch.cat([nodes.index_select(0, dst), relation], dim=1))
@@ -126,18 +128,26 @@ class QAGNNConv(MessagePassing):
         self, x: Tensor, graph: Graph, kinds: Kinds, score: Tensor, mask: Tensor | None, backend: str
     ) -> Tensor:
         """The same sums, with each linear map split into a part per node and a part per kind of arc."""
-        width, scale = self.channels, (self.channels // self.heads) ** -0.5
-        to_query, to_key, to_message = self.lin_query, self.lin_key, self.lin_message
-        src, dst, relation = self._embed(kinds.codes, x.dtype)
-        table = [
-            linear(torch.cat([self.lin_type(end), relation], dim=1), lin.weight[:, width:], lin.bias)
-            for end, lin in ((dst, to_key), (src, to_message))
-        ]
-        extra = [self.lin_type(_one_hot(kinds.node_type, self.num_node_types, x.dtype)), self.mlp_score(score)]
-        query = linear(torch.cat([x, *extra], dim=1), to_query.weight * scale, to_query.bias * scale)
-        nodes = torch.cat([query, linear(x, torch.cat([to_key.weight[:, :width], to_message.weight[:, :width]]))], 1)
+        width, half, types = self.channels, self.lin_type.out_features, self.num_node_types
+        # Composing the small maps first leaves the large products only the columns that they need.
+        type_map = self.lin_type.weight + self.lin_type.bias.unsqueeze(1)
+        score_in, activation, score_out = self.mlp_score
+        from_x, from_type, from_score = self.lin_query.weight.split([width, half, half], dim=1)
+        from_type = from_type @ type_map + linear(score_out.bias, from_score, self.lin_query.bias).unsqueeze(1)
+        to_query = torch.cat([from_x, from_type, from_score @ score_out.weight], dim=1) * (width // self.heads) ** -0.5
+        inputs = [x, _one_hot(kinds.node_type, types, x.dtype), activation(score_in(score)).to(x.dtype)]
+        queries = linear(torch.cat(inputs, dim=1), to_query)
+
+        both = torch.cat([self.lin_key.weight, self.lin_message.weight])
+        from_x, from_type, from_relation = both.split([width, half, width], dim=1)
+        codes = self._encode(kinds.codes, x.dtype)
+        table = linear(self.mlp_relation(codes), from_relation, torch.cat([self.lin_key.bias, self.lin_message.bias]))
+        key_type, message_type = (from_type @ type_map).chunk(2)  # a key has the destination's, a message the source's
+        table += torch.cat(
+            [linear(codes[:, -types:], key_type), linear(codes[:, -2 * types : -types], message_type)], 1
+        )
         arcs = Arcs(graph.plan.src, graph.plan.dst, True)
-        return qagnn(backend, nodes, torch.cat(table, dim=1), mask, *arcs.flatten(), kinds.groups, self.heads)[0]
+        return qagnn(backend, queries, linear(x, from_x), table, mask, *arcs.flatten(), kinds.groups, self.heads)[0]
 
     def _mask(self, graph: Graph, dtype: torch.dtype) -> Tensor | None:
         if not self.explain or self._edge_mask is None:

@@ -49,6 +49,11 @@ class Arcs(NamedTuple):
     def reverse(self) -> "Arcs":
         return Arcs(self.receivers, self.senders, self.looped)
 
+    @property
+    def replaces_loops(self) -> bool:
+        """Whether there may be real loops beside the virtual ones. A compiler cannot look."""
+        return self.looped and (torch.compiler.is_compiling() or self.receivers.has_loops)
+
     def is_loop(self) -> Tensor:
         """Which edges are real loops."""
         return self.senders.key[: self.edges] == self.receivers.key[: self.edges]

@@ -56,17 +56,17 @@ def _backward(
 
     gated = functools.partial(Arcs.sum, weight=grad_logit, gated=True, slope=slope)
     vector, grad_z = att.reshape(-1), None
-    grad_att = torch.zeros(vector.shape, dtype=att.dtype, device=att.device)
-
-    def split(sums: Tensor, rows: Tensor) -> Tensor:
-        grad_att.add_((sums * rows.flatten(1)).sum(0, dtype=att.dtype))
-        return sums
-
-    grad_x.addcmul_(split(gated(arcs.reverse, kernels, y, y=x, z=z), x), vector)
-    grad_y = split(gated(arcs, kernels, x, y=y, z=z), y).mul_(vector)
+    by_sender, grad_y = gated(arcs.reverse, kernels, y, y=x, z=z), gated(arcs, kernels, x, y=y, z=z)
+    grad_x.addcmul_(by_sender, vector)
+    grad_att = by_sender.mul_(x.flatten(1)).sum(0, dtype=att.dtype)
+    spare = by_sender[: y.shape[0]] if not kernels.dry and x.shape[0] >= y.shape[0] else None
+    grad_att += torch.mul(grad_y, y.flatten(1), out=spare).sum(0, dtype=att.dtype)
+    grad_y *= vector
     if z is not None:
         each = Arcs(arcs.senders, singletons(arcs.count, x.device))
-        grad_z = split(gated(each, kernels, x, y=z, z=y, z_index=arcs.receivers.key), z).mul_(vector)
+        grad_z = gated(each, kernels, x, y=z, z=y, z_index=arcs.receivers.key)
+        grad_att += (grad_z * z.flatten(1)).sum(0, dtype=att.dtype)
+        grad_z *= vector
     return grad_x, grad_y, grad_z, grad_att.view(att.shape), dots * weight if wanted[4] else None
 
 
