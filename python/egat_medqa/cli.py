@@ -1,5 +1,6 @@
 """`egat-medqa`. Each command imports what it needs when it runs, so that `--help` does not wait for PyTorch."""
 
+import io
 import logging
 import os
 import sys
@@ -141,6 +142,8 @@ class _OneLine(logging.Formatter):
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     handler = logging.StreamHandler()
     handler.setFormatter(_OneLine())
     log.handlers, log.propagate = [handler], False

@@ -40,7 +40,8 @@ class DataSettings(_Settings):
         Literal["split", "joint"], _about("Encode the question and each option apart, or as one pair per option.")
     ] = "split"
     subgraph: Annotated[
-        Literal["common", "hops"], _about("Add the linked entities' common neighbours, or all within --hops.")
+        Literal["paths", "common", "hops"],
+        _about("Add the neighbours that question and option share, that any two entities share, or all within --hops."),
     ] = "common"
     hops: Annotated[int, _about("The reach of --subgraph hops.", ge=0, le=10)] = 2
     max_nodes: Annotated[int, _about("Nodes that a subgraph keeps, the most relevant first.", ge=2, le=10_000)] = 200
@@ -70,6 +71,7 @@ class ModelSettings(_Settings):
     pooling: Annotated[
         Literal["attention", "answer"], _about("Read a subgraph by attention over its nodes, or at the answer's.")
     ] = "answer"
+    entity_text: Annotated[bool, _about("Give each node its entity's embedding.")] = True
     node_types: Annotated[bool, _about("Tell each node whether it is context, question, answer or other.")] = True
     relevance_features: Annotated[bool, _about("Give each node its relevance scores.")] = True
 
@@ -141,6 +143,7 @@ _THESIS_BASE: dict[str, Any] = {
     "via_fill": "zeros",
     "merge": "mean",
     "pooling": "attention",
+    "entity_text": True,
     "node_types": False,
     "relevance_features": False,
     "epochs": 15,

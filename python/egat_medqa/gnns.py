@@ -1,5 +1,7 @@
 """The graph networks behind `--gnn`, under one signature."""
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 
@@ -15,8 +17,8 @@ from .subgraphs import NodeType
 class GraphNetwork(nn.Module):
     """Node features [N, width] to node states [N, out_width].
 
-    EGAT reads a relation's text; RGCN and QA-GNN read its number; GAT, GATv2 and GCN, as in the thesis, see relations
-    only through lifted edges.
+    EGAT reads a relation's text; RGCN and QA-GNN read its number, and QA-GNN always reads node types and scores;
+    GAT, GATv2 and GCN, as in the thesis, see relations only through lifted edges.
     """
 
     def __init__(self, settings: ModelSettings, text_width: int, num_edge_types: int) -> None:
@@ -64,7 +66,8 @@ class GraphNetwork(nn.Module):
         if s.gnn == "qagnn":
             lifted = (0, len(x) - count)
             node_type = nn.functional.pad(batch.node_type, lifted, value=NodeType.OTHER)
-            extra = (edge_type, node_type, nn.functional.pad(batch.relevance[:, 0], lifted).to(x.dtype))
+            graph = cast(layers.QAGNNConv, self.convs[0]).plan(graph, edge_type, node_type)
+            extra = (None, None, nn.functional.pad(batch.relevance[:, 0], lifted).to(x.dtype))
         states = []
         for conv in self.convs:
             x = nn.functional.dropout(nn.functional.gelu(conv(x, graph, *extra)), s.dropout, self.training)

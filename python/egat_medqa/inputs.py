@@ -10,7 +10,7 @@ from . import download
 from .config import DEFAULT_ENCODER, MEDQA, SAMPLE, Config
 from .encoder import Encoder
 from .errors import InputError
-from .knowledge import KnowledgeGraph, graph_files, read_graph
+from .knowledge import LOOKS_LIKE_AN_ID, KnowledgeGraph, graph_files, read_graph
 from .linking import Linker
 from .pipeline import Pipeline
 from .questions import SPLITS, Question, find_split, read_questions
@@ -88,9 +88,11 @@ def _check_links(graph: KnowledgeGraph, questions: list[Question], path: Path) -
     """Refuse to train on empty subgraphs."""
     linker = Linker(graph)
     probe = questions[:: len(questions) // 500 + 1]
-    linked = sum(any(map(linker.link, (question.text, *question.options))) for question in probe)
-    if linked <= len(probe) / 100:
+    linked = [{m.entity for text in (q.text, *q.options) for m in linker.link(text)} for q in probe]
+    ids = {entity for entity, names in enumerate(graph.names) if all(map(LOOKS_LIKE_AN_ID.fullmatch, names))}
+    mostly_ids = 2 * len(ids) >= len(graph.names) and all(map(ids.isdisjoint, linked))
+    if mostly_ids or sum(map(bool, linked)) <= len(probe) / 100:
         raise InputError(
-            f"{path}: the training questions hardly ever mention its entities (such as {graph.names[0][0]!r}); "
-            "if those are ids, give their name table with --kg-names"
+            f"{path}: the training questions hardly ever mention its entities (such as "
+            f"{graph.names[min(ids, default=0)][0]!r}); if those are ids, give their name table with --kg-names"
         )

@@ -2,6 +2,8 @@
 
 import json
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +18,10 @@ from .tables import TABLE_SUFFIXES, Row, find_column, find_one_file, read_table,
 
 FORMAT = 1
 MAX_RELATIONS = 10_000
+
+LOOKS_LIKE_AN_ID = re.compile(r"(?=\S*(?:\d{3}|:))\S+$|\d+")
+
+Triple = tuple[str, str, str]
 
 CONTEXT_RELATIONS = ("question_mentions", "answer_mentions")
 """Relations 0 and 1, from the context node. The graph's own follow, and then the inverse of each."""
@@ -56,7 +62,7 @@ class KnowledgeGraph:
     """[T, 3]: head, relation and tail, sorted and without repeats."""
 
     @classmethod
-    def of(cls, triples: Iterable[tuple[str, str, str]], names: dict[str, list[str]]) -> "KnowledgeGraph":
+    def of(cls, triples: Iterable[Triple], names: dict[str, list[str]]) -> "KnowledgeGraph":
         """Number entities and relations in sorted order, so that the order of a file's rows changes nothing."""
         rows = set(triples)
         entities = sorted({*names, *(row[0] for row in rows), *(row[2] for row in rows)})
@@ -115,8 +121,15 @@ def graph_files(source: Path, names: Path | None = None) -> tuple[Path, Path | N
 
 
 def read_graph(triples_path: Path, names_path: Path | None = None) -> KnowledgeGraph:
-    names = {} if names_path is None else (_ddb_names if names_path.suffix == ".json" else _table_names)(names_path)
-    triples = (_ddb_triples if triples_path.suffix == ".json" else _table_triples)(triples_path, names)
+    names: dict[str, list[str]] = {}
+    if names_path is not None:
+        names = (_ddb_names if names_path.suffix.lower() == ".json" else _table_names)(names_path)
+        if not names:
+            raise InputError(f"{names_path} holds no names")
+    if triples_path.suffix.lower() == ".json":
+        triples = _ddb_triples(triples_path, names)
+    else:
+        triples = _in_one_spelling(list(_table_triples(triples_path, names)), names)
     graph = KnowledgeGraph.of(triples, names)
     if not graph.relations:
         raise InputError(f"{triples_path} holds no triples")
@@ -145,7 +158,7 @@ def _ddb_names(path: Path) -> dict[str, list[str]]:
     return names
 
 
-def _ddb_triples(path: Path, names: dict[str, list[str]]) -> Iterable[tuple[str, str, str]]:
+def _ddb_triples(path: Path, names: dict[str, list[str]]) -> Iterable[Triple]:
     for key, (head, tail, code) in _ddb_entries(path, 3).items():
         if code not in _DDB_RELATIONS:
             raise InputError(f"{path}, entry {key!r}: unknown relation code {code!r}")
@@ -169,7 +182,7 @@ def _table_names(path: Path) -> dict[str, list[str]]:
     return names
 
 
-def _table_triples(path: Path, names: dict[str, list[str]]) -> Iterable[tuple[str, str, str]]:
+def _table_triples(path: Path, names: dict[str, list[str]]) -> Iterable[Triple]:
     header, rows = read_table(path, lambda found: sum(not kind.isdisjoint(found) for kind in _TRIPLE_HEADINGS) > 1)
     if header is None:
         columns = _headerless_columns(path, rows, names)
@@ -182,16 +195,29 @@ def _table_triples(path: Path, names: dict[str, list[str]]) -> Iterable[tuple[st
         if not (head and relation and tail):
             raise InputError.at(path, row.line, "a triple needs a head, a relation and a tail")
         for entity in (head, tail):
-            if names and entity not in names and re.fullmatch(r"\S*\d{3}\S*|\d+|\S+:\S+", entity):
+            if names and entity not in names and LOOKS_LIKE_AN_ID.fullmatch(entity):
                 raise InputError.at(path, row.line, f"the name table lacks the id {entity!r}")
         yield head, relation, tail
+
+
+def _in_one_spelling(triples: list[Triple], names: dict[str, list[str]]) -> Iterable[Triple]:
+    """Cells that differ only in case, width or a final full stop take the name table's spelling, or the commonest."""
+    counts = Counter(cell for triple in triples for cell in triple)
+    first: dict[str, str] = {}
+    spelling = {}
+    for cell in [*names, *sorted(counts.keys() - names, key=lambda cell: (-counts[cell], cell.isupper(), cell))]:
+        usual = first.setdefault(unicodedata.normalize("NFKC", cell).casefold().removesuffix("."), cell)
+        spelling[cell] = cell if cell in names else usual
+    return ((spelling[head], spelling[relation], spelling[tail]) for head, relation, tail in triples)
 
 
 def _headerless_columns(path: Path, rows: list[Row], names: dict[str, list[str]]) -> list[int]:
     """Head, relation and tail columns. The relation is the one without named entities, or with few distinct values."""
     for row in rows:
         if len(row.cells) != 3:
-            raise InputError.at(path, row.line, f"a triple has 3 cells, and this row has {len(row.cells)}")
+            raise InputError.at(
+                path, row.line, f"a triple has 3 cells, and this row has {len(row.cells)}; more need a header"
+            )
     values = [{row.cells[column] for row in rows} for column in range(3)]
     likely = [column for column in range(3) if values[column].isdisjoint(names)]
     if len(likely) != 1:

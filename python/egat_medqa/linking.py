@@ -83,6 +83,7 @@ class Linker:
         shouting = 2 * sum(name.isupper() for name, _ in named) > len(named)
         self._abbreviations: dict[Key, int] = {}
         self._literal: dict[Key, int] = {}
+        self._punctuated: dict[Key, int] = {}
         ordinary = []
         for name, entity in sorted(named, key=lambda pair: pair[0] != graph.names[pair[1]][0]):
             if not any(map(str.isalpha, name)):
@@ -92,6 +93,8 @@ class Linker:
                 self._abbreviations.setdefault(words, entity)
             else:
                 self._literal.setdefault(tuple(map(str.casefold, words)), entity)
+                if _CLAUSE_BREAK.search(name):
+                    self._punctuated.setdefault(tuple(map(str.casefold, words)), entity)
                 ordinary.append((name, entity))
         self._loose = {} if literal else self._loose_keys(ordinary)
         known = {term(word) for key in (*self._abbreviations, *self._literal) for word in key}
@@ -126,8 +129,9 @@ class Linker:
                 span = words[first:end]
                 entity, skipped = self._abbreviations.get(tuple(span)), False
                 if entity is None and not (len(span) == 1 < len(words) and span[0].casefold() in EVERYDAY_WORDS):
-                    entity = self._literal.get(tuple(map(str.casefold, span)))
-                    if entity is None and not any(breaks[first : end - 1]):
+                    broken = any(breaks[first : end - 1])
+                    entity = (self._punctuated if broken else self._literal).get(tuple(map(str.casefold, span)))
+                    if entity is None and not broken:
                         entity, skipped = self._look_up_loosely(terms[first:end])
                 if entity is not None:
                     found.append((skipped - len(span), skipped, first, end, entity))
@@ -138,18 +142,17 @@ class Linker:
                 taken.update(range(first, end))
                 mentions.append(Mention(matches[first].start(), matches[end - 1].end(), entity))
         if not mentions:
-            guesses = ((match, self._class_of(word)) for match, word in zip(matches, terms, strict=True))
+            guesses = ((match, self._class_of(match[1].casefold())) for match in matches)
             mentions = [Mention(match.start(), match.end(), entity) for match, entity in guesses if entity is not None]
         return sorted(mentions)
 
     def _class_of(self, word: str) -> int | None:
         """What a word that the graph lacks is a kind of: a leukoencephalopathy is an encephalopathy."""
-        heads = [
-            (word[i:],) for i in range(4, min(len(word) - 5, 20)) if word[i - 1] == "o" and word[:i] not in _NOT_A_KIND
-        ]
-        classes = [_bag(_terms(name)) for name, ending in CLASS_ENDINGS.items() if ending.fullmatch(word)]
-        candidates = (heads if CONDITION.fullmatch(word) else []) + classes
-        return next((self._loose[key] for key in candidates if key in self._loose), None)
+        classes = [name for name, ending in CLASS_ENDINGS.items() if ending.fullmatch(term(word))]
+        if CONDITION.fullmatch(term(word)):
+            cuts = [i for i in range(4, min(len(word) - 5, 20)) if word[i - 1] == "o" and word[:i] not in _NOT_A_KIND]
+            classes = [word[i:] for i in cuts] + classes
+        return next((self._loose[key] for key in map(_bag, map(_terms, classes)) if key in self._loose), None)
 
     def _look_up_loosely(self, terms: list[str]) -> tuple[int | None, bool]:
         """The entity, and whether it took leaving out an inner word, as "osteolytic bone lesion" does."""

@@ -25,7 +25,7 @@ class QAModel(nn.Module):
         self.gnn = None if config.gnn == "none" else GraphNetwork(config, text_width, num_edge_types)
         graph_width = 0
         if self.gnn is not None:
-            self.entities = nn.Linear(text_width, width)
+            self.entities = nn.Linear(text_width, width) if config.entity_text else None
             self.node_types = nn.Embedding(len(NodeType), width) if config.node_types else None
             self.relevance = nn.Linear(RELEVANCE_FEATURES, width) if config.relevance_features else None
             self.query = nn.Linear(width, self.gnn.out_width) if config.pooling == "attention" else None
@@ -70,7 +70,10 @@ class QAModel(nn.Module):
 
     def node_features(self, batch: Batch, context: Tensor) -> Tensor:
         """[N, width]: the graph network's input."""
-        entities = self.entities(self._drop_text(batch.entity_vectors * self.entities.in_features**0.5))
+        if self.entities is None:
+            entities = context.new_zeros(len(batch.entity_vectors), context.shape[1])
+        else:
+            entities = self.entities(self._drop_text(batch.entity_vectors * self.entities.in_features**0.5))
         x = torch.cat([context, entities]).index_select(0, batch.node_row)
         if self.node_types is not None:
             x = x + self.node_types(batch.node_type)

@@ -51,7 +51,7 @@ class Pipeline:
             sorted({mention.entity for mention in self.linker.link(text)})
             for text in (question.text, *question.options)
         )
-        candidates = [self.cutter.candidates(in_question + in_option) for in_option in in_options]
+        candidates = [self.cutter.candidates(in_question, in_option) for in_option in in_options]
         # The options share most of their candidates, so their vectors are fetched once.
         shared = union(candidates)
         cosines = self.entity_vectors.take(shared, axis=0) @ np.vstack([option_vectors, question_vector]).T

@@ -108,7 +108,7 @@ def locked(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def begin(folder: Path, config: Config, inputs: Inputs, *, resume: bool) -> None:
+def begin(folder: Path, config: Config, inputs: Inputs, *, processes: int, resume: bool) -> None:
     """Write the run's record. Resuming checks that it is the same run; otherwise an earlier run's files go first."""
     fingerprints = inputs.fingerprints()
     if resume and (folder / RECORD).exists():
@@ -126,6 +126,7 @@ def begin(folder: Path, config: Config, inputs: Inputs, *, resume: bool) -> None
         "format": FORMAT,
         "config": config.model_dump(),
         "versions": {"python": platform.python_version()} | {n: installed[n] for n in sorted(_PACKAGES & {*installed})},
+        "processes": processes,
         "fingerprints": fingerprints,
         "file_sha256": inputs.file_hashes(),
     }

@@ -56,12 +56,15 @@ class SubgraphCutter:
         """With one repeat for each of `entities` that it neighbours."""
         return self._neighbour[ranges(self._first_neighbour[entities], self._first_neighbour[entities + 1])]
 
-    def candidates(self, topics: Sequence[int]) -> np.ndarray:
+    def candidates(self, in_question: Sequence[int], in_answer: Sequence[int]) -> np.ndarray:
         """The linked entities and those around them, sorted."""
-        found = np.unique(np.array(topics, np.int32))
+        question, answer = np.array(in_question, np.int32), np.array(in_answer, np.int32)
+        found = union([question, answer])
+        if self._settings.subgraph == "paths":
+            return union([found, np.intersect1d(self._neighbours(question), self._neighbours(answer))])
         if self._settings.subgraph == "common":
             neighbours, counts = np.unique(self._neighbours(found), return_counts=True)
-            return np.union1d(found, neighbours[counts > 1])
+            return union([found, neighbours[counts > 1]])
         for _ in range(self._settings.hops):
             found = union([found, self._neighbours(found)])
         return found

@@ -47,10 +47,13 @@ def read_text(path: Path) -> str:
     if encoding is None:
         raise InputError(f"{path} is not a text file; save it as UTF-8 text")
     try:
-        return io.StringIO(data.decode(encoding), newline=None).read()
+        text = io.StringIO(data.decode(encoding), newline=None).read()
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError.at(path, line, f"this is not valid {encoding}; save the file as UTF-8") from error
+    if (position := text.find("\0")) >= 0:
+        raise InputError.at(path, text.count("\n", 0, position) + 1, "a NUL character; save the file as plain text")
+    return text
 
 
 def read_rows(path: Path) -> Iterator[Row]:

@@ -55,7 +55,7 @@ def train(config: Config, out: Path, *, resume: bool = False, overwrite: bool = 
         if main:
             stack.enter_context(runs.locked(out))
             runs.check_free(out, reuse=resume or overwrite)  # again: another run may have begun meanwhile
-            runs.begin(out, config, inputs, resume=resume)
+            runs.begin(out, config, inputs, processes=accelerator.num_processes, resume=resume)
         pipeline = inputs.pipeline(config)
         examples = {split: pipeline.examples(questions, split) for split, questions in inputs.questions.items()}
         if main:

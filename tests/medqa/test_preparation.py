@@ -1,0 +1,182 @@
+import functools
+import hashlib
+import http.server
+import mmap
+import threading
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+
+from egat_medqa import download
+from egat_medqa.config import Config
+from egat_medqa.encoder import Encoder
+from egat_medqa.errors import InputError
+from egat_medqa.inputs import load_inputs
+from egat_medqa.questions import SPLITS, Question
+from egat_medqa.relevance import LanguageModelScorer
+from egat_medqa.storage import cached_arrays
+
+from .helpers import cli_error, run_cli
+
+
+@pytest.fixture
+def own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("EGAT_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def site(tmp_path, small_data, own_cache, monkeypatch):
+    """A local server in place of the two public homes. Yields the folder that it serves."""
+    folder = tmp_path / "site"
+    folder.mkdir()
+    members = {f"clean/phrases_no_exclude_{s}.jsonl": (small_data / f"{s}.jsonl").read_bytes() for s in SPLITS}
+    with zipfile.ZipFile(folder / "medqa.zip", "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    graph = {
+        "ddb_names.json": b'{"Substance": ["1", "1"], "Patient": ["2", "1"]}',
+        "ddb_relas.json": b'{"0": ["1", "2", "233"]}',
+    }
+    for name, content in graph.items():
+        (folder / name).write_bytes(content)
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        for name, path, files in (("MEDQA_SOURCE", "medqa.zip", members), ("GRAPH_SOURCE", "", graph)):
+            checksums = {file: hashlib.sha256(content).hexdigest() for file, content in files.items()}
+            monkeypatch.setattr(
+                download, name, download.Source(f"http://127.0.0.1:{server.server_port}/{path}", checksums)
+            )
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield folder
+        server.shutdown()
+
+
+def test_prepare_downloads_once(site, small_data, capsys):
+    for _ in range(2):
+        run_cli("prepare", "--encoder", small_data / "encoder")
+        printed = capsys.readouterr().out
+        assert "Graph: 2 entities" in printed and "train: 42 questions" in printed
+        for file in site.iterdir():
+            file.unlink()
+
+
+@pytest.mark.parametrize("name", ["medqa.zip", "ddb_relas.json"])
+@pytest.mark.parametrize("fault", ["cut", "missing"])
+def test_a_bad_download_is_never_used_and_the_next_try_works(site, small_data, name, fault):
+    whole = (site / name).read_bytes()
+    (site / name).write_bytes(whole[:-9]) if fault == "cut" else (site / name).unlink()
+    assert "cannot download" in cli_error("prepare", "--encoder", small_data / "encoder")
+    (site / name).write_bytes(whole)
+    run_cli("prepare", "--encoder", small_data / "encoder")
+
+
+def test_an_archive_with_other_content_is_refused(site):
+    source = download.MEDQA_SOURCE
+    with pytest.raises(InputError, match="does not match"):
+        download.fetch(source._replace(files=dict.fromkeys(source.files, "0" * 64)))
+
+
+def test_the_checksums_are_those_of_the_real_files(real_data):
+    known = {
+        name.rpartition("/")[2]: c
+        for s in (download.MEDQA_SOURCE, download.GRAPH_SOURCE)
+        for name, c in s.files.items()
+    }
+    found = {f.name: hashlib.sha256(f.read_bytes()).hexdigest() for f in real_data.glob("*/*") if f.name in known}
+    assert len(found) >= 4 and found.items() <= known.items()
+
+
+def test_the_cache_is_built_once_mapped_and_never_half_written(own_cache):
+    calls = []
+
+    def compute():
+        calls.append(None)
+        return {"good": np.arange(3)}
+
+    with pytest.raises(ValueError, match="pickle"):
+        cached_arrays("kind", 1, lambda: {"first": np.arange(3), "objects": np.array([{}])})
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda _: cached_arrays("kind", 1, compute), range(4)))
+    assert len(calls) == 1 and all(list(result) == ["good"] for result in results)
+    assert isinstance(results[0]["good"].base.base, mmap.mmap)
+
+
+def test_subgraphs_are_rebuilt_exactly_when_an_input_or_setting_changes(own_cache, small_data):
+    config = Config.of(data=str(small_data), kg=str(small_data), encoder=str(small_data / "encoder"))
+
+    def entries_after(config, questions=slice(None)):
+        inputs = load_inputs(config, torch.device("cpu"))
+        inputs.pipeline(config).examples(inputs.questions["dev"][questions], "dev")
+        return len(list(own_cache.glob("subgraphs-*/*/")))
+
+    other_graph = own_cache.parent / "other.csv"
+    other_graph.write_text((small_data / "triples.csv").read_text() + "new,may_treat,newer\n")
+    assert entries_after(config) == entries_after(config.replace(seed=1, layers=3)) == 1
+    changes = [
+        {"max_nodes": 2},
+        {"subgraph": "hops"},
+        {"subgraph": "hops", "hops": 1},
+        {"max_tokens": 8},
+        {"kg": str(other_graph)},
+    ]
+    assert [entries_after(config.replace(**change)) for change in changes] == [2, 3, 4, 5, 6]
+    assert entries_after(config, slice(1, None)) == 7
+
+
+def test_pruning_ranks_by_cosine_to_the_context(small_data):
+    config = Config.of(data=str(small_data), kg=str(small_data), encoder=str(small_data / "encoder"), subgraph="hops")
+    inputs = load_inputs(config, torch.device("cpu"))
+    question = inputs.questions["dev"][0]
+    vectors = inputs.encoder.embed([question.text, *question.options])
+    whole, pruned = (
+        inputs.pipeline(config.replace(max_nodes=n)).subgraphs(question, vectors[0], vectors[1:])[0]
+        for n in (10_000, 8)
+    )
+    context = vectors[0] + vectors[1]
+    others = whole.entity[whole.node_type == 3]
+    cosines = inputs.encoder.embed([inputs.graph.names[e][0] for e in others]) @ context / np.linalg.norm(context)
+    assert len(others) > 50
+    assert set(pruned.entity[pruned.node_type == 3]) == set(others[np.argsort(-cosines)[:5]])
+
+
+def test_the_language_models_score_is_the_masked_log_probability(small_data):
+    scorer = LanguageModelScorer(str(small_data / "encoder"), 64)
+    tokens = scorer.tokenize([("may treat", "cause")])
+    wanted, tokens["input_ids"][0, -2] = int(tokens["input_ids"][0, -2]), scorer.tokenizer.mask_token_id
+    expected = scorer.model(**tokens).logits[0, -2].log_softmax(0)[wanted].item()
+    assert scorer.score("may treat", ["a much longer name", "cause"])[1] == pytest.approx(expected, abs=1e-5)
+
+
+def test_a_long_text_keeps_its_end(small_data):
+    vectors = Encoder(str(small_data / "encoder"), 8).embed(
+        ["is " * 50 + "may treat", "for " + "is " * 9 + "may treat"]
+    )
+    assert np.allclose(vectors[0], vectors[1], atol=1e-6)
+
+
+def test_pickled_weights_are_never_read(small_data, tmp_path):
+    encoder = Encoder(str(small_data / "encoder"), 8)
+    encoder.save(tmp_path)
+    (tmp_path / "model.safetensors").unlink()
+    torch.save(encoder.model.state_dict(), tmp_path / "pytorch_model.bin")
+    with pytest.raises(InputError, match="cannot load the model"):
+        Encoder(str(tmp_path), 8)
+
+
+@pytest.mark.parametrize("rows", [1, 30])
+def test_a_graph_of_ids_is_refused_with_a_request_for_names(small_data, tmp_path, rows):
+    (tmp_path / "ids.csv").write_text("".join(f"DB0{1359 + i},DOID:{3393 + i},treats\n" for i in range(rows)))
+    message = cli_error("train", "--data", small_data, "--kg", tmp_path / "ids.csv", "--out", tmp_path / "run")
+    assert "name table" in message and not (tmp_path / "run").exists()
+
+
+def test_a_question_without_entities_gets_bare_context_nodes(small_data):
+    config = Config.of(data=str(small_data), kg=str(small_data), encoder=str(small_data / "encoder"))
+    examples = load_inputs(config, torch.device("cpu")).pipeline(config).examples([Question.of("Why?", ["so", "no"])])
+    batch = examples.batch(np.arange(1))
+    assert batch.node_row.tolist() == [0, 1] and batch.edge_index.shape == (2, 0)
