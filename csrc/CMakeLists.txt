@@ -3,18 +3,8 @@
 cmake_minimum_required(VERSION 3.24)
 project(egat_kernels CXX)
 
-set(EGAT_OUTPUT "${CMAKE_BINARY_DIR}/egat_kernels_native" CACHE PATH "Where the modules go")
-set(EGAT_FINGERPRINT "" CACHE STRING "Hash of these sources")
 set(EGAT_CUDA_ARCHITECTURES "" CACHE STRING "As CMAKE_CUDA_ARCHITECTURES; empty for no CUDA")
 
-set(CMAKE_CXX_STANDARD 17)
-set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-set(CMAKE_CXX_VISIBILITY_PRESET hidden)
-set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
-find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
-find_package(pybind11 CONFIG REQUIRED)
-find_package(OpenMP)
-include_directories("${CMAKE_CURRENT_LIST_DIR}")
 include("${CMAKE_CURRENT_LIST_DIR}/modules.cmake")
 
 egat_binding(cpu_binding)

@@ -106,7 +106,13 @@ void read(py::handle from, Sweep& to) {
 
 #ifndef EGAT_CUDA
 void read(py::handle from, Group& to) {
-  READ(key), READ(ptr), READ(arc);
+  READ(key), READ(ptr), READ(arc), READ(droppable);
+  const py::object index = ATTR(from, index), other = ATTR(from, other);
+  to.index = address(index);
+  to.other = other.is_none() ? nullptr : address(other);
+  to.wide = ATTR(index, itemsize).cast<int>() == 8;
+  to.facts = static_cast<int64_t*>(address(ATTR(from, facts)));
+  to.keys = length(ATTR(from, key));
   to.count = length(ATTR(from, ptr)) - 1;
   to.arcs = length(ATTR(from, arc));
 }
@@ -134,6 +140,7 @@ PYBIND11_MODULE(kernels, module) {
 #ifdef EGAT_CUDA
   module.attr("architectures") = EGAT_CUDA;
   module.def("obstacle", obstacle);
+  module.def("tune", tune, "Sets a tuning parameter and returns its previous value.");
 #else
   EGAT_DEFINE(Group)
   module.def("prefer_huge_pages", prefer_huge_pages);

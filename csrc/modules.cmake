@@ -1,4 +1,16 @@
 # How a module is put together. The test harness builds its own from these too.
+set(EGAT_OUTPUT "${CMAKE_BINARY_DIR}/egat_kernels_native" CACHE PATH "Where the modules go")
+set(EGAT_FINGERPRINT "" CACHE STRING "Hash of these sources")
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(pybind11 CONFIG REQUIRED)
+find_package(OpenMP)
+include_directories("${CMAKE_CURRENT_LIST_DIR}")
+
 set(EGAT_SOURCE "${CMAKE_CURRENT_LIST_DIR}")
 file(GLOB EGAT_CPU_SOURCES CONFIGURE_DEPENDS "${EGAT_SOURCE}/cpu/*.cpp")
 file(GLOB EGAT_CUDA_SOURCES CONFIGURE_DEPENDS "${EGAT_SOURCE}/cuda/*.cu")

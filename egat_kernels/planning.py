@@ -4,12 +4,13 @@ They are the only place where the host waits for the device: once per call, for 
 """
 
 import contextlib
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from .backends import kernels_for
-from .backends.base import BackendUnavailable
+from .backends.base import BackendUnavailable, Kernels
 from .backends.primitives import Group
 from .registry import define
 
@@ -18,77 +19,85 @@ MAX_EDGES = 500_000_000
 MAX_NODES = 1_000_000_000
 
 
-def _sort_arcs(key: Tensor, size: int) -> tuple[Tensor, Tensor]:
-    if key.device.type == "cpu":
-        with contextlib.suppress(BackendUnavailable):
-            call = Group(key=key, ptr=key.new_empty(size + 1), arc=torch.empty_like(key))
-            kernels_for("cpu", key.device).run(call)
-            return call.ptr, call.arc
-    ordered, arc = key.sort(stable=True)
-    groups = torch.arange(size + 1, dtype=torch.int32, device=key.device)
-    return torch.searchsorted(ordered, groups, out_int32=True), arc.int()
+class _Keys(NamedTuple):
+    """One grouping to be made. The fields are those of :class:`Group`."""
 
-
-class _RangeCheck:
-    """Checks that each row of an index tensor lies in ``[0, size)``, in the same wait as other figures are read."""
-
-    def __init__(self, name: str, index: Tensor, sizes: list[int], unit: str) -> None:
-        self.name, self.sizes, self.unit = name, sizes, unit
-        self.bounds = [bound for row in index for bound in row.aminmax()] if index.numel() else []
-        if index.device.type == "cpu":  # the counting sort must never see a bad key; a device's sort can
-            self.finish([])
-            self.bounds = []
-
-    def finish(self, figures: list[Tensor]) -> list[int]:
-        wanted = self.bounds + figures
-        values = torch.stack(wanted).tolist() if wanted else []
-        for position, value in enumerate(values[: len(self.bounds)]):
-            size = self.sizes[position // 2]
-            if not 0 <= value < size:
-                raise IndexError(f"{self.name} holds {value}, which is outside [0, {size}) for {size} {self.unit}")
-        return values[len(self.bounds) :]
-
-
-def _longest(ptr: Tensor) -> Tensor:
-    return ptr.diff().max() if ptr.numel() > 1 else ptr[0]
+    index: Tensor  # type: ignore[assignment]
+    size: int
+    droppable: int
+    other: Tensor | None = None
+    loops: int = 0
 
 
 def _facts(longest: int, has_loops: int = 0) -> Tensor:
     return torch.tensor([longest, has_loops], device="cpu")
 
 
-def _plan(edge_index: Tensor, num_src: int, num_dst: int, undirected: bool) -> list[Tensor]:
-    check = _RangeCheck("edge_index", edge_index, [num_src, num_dst], "nodes")
-    edges, sides = edge_index.shape[1], 1 + undirected
-    ends = edge_index.int().unbind()
-    is_loop = ends[0] == ends[1]
-    loops = torch.arange(min(num_src, num_dst), dtype=torch.int32, device=edge_index.device)
+def _outputs(like: Tensor, keys: int, size: int, arcs: int) -> list[Tensor]:
+    indices = [like.new_empty(length, dtype=torch.int32) for length in (keys, size + 1, arcs)]
+    return [*indices, like.new_empty(2, dtype=torch.int64, device="cpu")]
 
-    nodes = []
-    for end, size in enumerate((num_src, num_dst)):
-        key = torch.cat([ends[end], ends[1 - end], loops] if undirected else [ends[end], loops])
-        kept = torch.cat([ends[end], ends[1 - end].masked_fill(is_loop, size)]) if undirected else key[:edges]
-        nodes.append([key, *_sort_arcs(kept, size)])
-    *longest, has_loops = check.finish([_longest(nodes[0][1]), _longest(nodes[1][1]), is_loop.any().int()])
+
+def _group_natively(kernels: Kernels, keys: _Keys) -> list[Tensor]:
+    arcs = keys.index.shape[0]
+    key, ptr, arc, facts = fields = _outputs(keys.index, arcs + keys.loops, keys.size, arcs)
+    kernels.run(
+        Group(index=keys.index, other=keys.other, droppable=keys.droppable, key=key, ptr=ptr, arc=arc, facts=facts)
+    )
+    return fields
+
+
+def _group_with_torch(keys: _Keys) -> tuple[list[Tensor], list[Tensor]]:
+    """The index fields; and, still on the device, the least and the largest index, the longest group and has_loops."""
+    index = keys.index
+    numbers = torch.arange(keys.size + 1, dtype=torch.int32, device=index.device)
+    key = torch.cat([index.int(), numbers[: keys.loops]])
+    if not index.numel():
+        return [key, torch.zeros_like(numbers), key.new_empty(0)], []
+    kept, has_loops = key[: index.shape[0]], numbers[0]
+    if keys.other is not None:
+        is_loop = index == keys.other
+        has_loops = is_loop.any()
+        if keys.droppable < index.shape[0]:
+            is_loop[: keys.droppable] = False
+            kept = kept.masked_fill(is_loop, keys.size)
+    ordered, arc = kept.sort(stable=True)  # an index out of range does no harm to a sort
+    ptr = torch.searchsorted(ordered, numbers, out_int32=True)
+    return [key, ptr, arc.int()], [*index.aminmax(), ptr.diff().max() if keys.size else numbers[0], has_loops]
+
+
+def _group_all(groupings: list[_Keys], name: str, unit: str) -> list[Tensor]:
+    """The fields of one Groups for each grouping. An index out of range is blamed on the argument ``name``."""
+    if groupings[0].index.is_cpu:
+        with contextlib.suppress(BackendUnavailable):
+            kernels = kernels_for("cpu", groupings[0].index.device)
+            groups = [_group_natively(kernels, keys) for keys in groupings]
+            if all(fields[3].tolist()[0] >= 0 for fields in groups):  # otherwise the code below finds the culprit
+                return [field for fields in groups for field in fields]
+
+    results = [_group_with_torch(keys) for keys in groupings]
+    figures = [figure for _, found in results for figure in found]
+    values = torch.stack(figures).view(-1, 4).tolist() if figures else [[0, -1, 0, 0]] * len(groupings)
+    fields = []
+    for keys, (indices, _), (least, largest, longest, has_loops) in zip(groupings, results, values, strict=True):
+        if least < 0 or largest >= keys.size:
+            value = least if least < 0 else largest
+            raise IndexError(f"{name} holds {value}, which is outside [0, {keys.size}) for {keys.size} {unit}")
+        fields += [*indices, _facts(longest, has_loops)]
+    return fields
+
+
+def _plan(edge_index: Tensor, num_src: int, num_dst: int, undirected: bool) -> list[Tensor]:
+    edges, sides, loops = edge_index.shape[1], 1 + undirected, min(num_src, num_dst)
+    src, dst = (torch.cat([edge_index, edge_index.flip(0)], dim=1) if undirected else edge_index).contiguous().unbind()
+    groupings = [_Keys(src, num_src, edges, dst, loops), _Keys(dst, num_dst, edges, src, loops)]
+    by_node = _group_all(groupings, "edge_index", "nodes")
 
     ptr = torch.arange(0, sides * edges + 1, sides, dtype=torch.int32, device=edge_index.device)
     arcs = torch.arange(sides * edges, dtype=torch.int32, device=edge_index.device)
-    by_edge = (
-        [arcs[:edges].repeat(2), ptr, arcs.view(2, edges).t().flatten()] if undirected else [arcs, ptr, arcs.clone()]
-    )
-    return [*nodes[0], _facts(longest[0], has_loops), *nodes[1], _facts(longest[1], has_loops), *by_edge, _facts(sides)]
-
-
-def _group(key: Tensor, size: int, name: str) -> list[Tensor]:
-    check = _RangeCheck(name, key[None], [size], "types")
-    key = key.to(torch.int32, copy=True, memory_format=torch.contiguous_format)
-    ptr, arc = _sort_arcs(key, size)
-    return [key, ptr, arc, _facts(*check.finish([_longest(ptr)]))]
-
-
-def _fake_groups(like: Tensor, keys: int, size: int, arcs: int) -> list[Tensor]:
-    indices = [like.new_empty(length, dtype=torch.int32) for length in (keys, size + 1, arcs)]
-    return [*indices, like.new_empty(2, dtype=torch.int64, device="cpu")]
+    if undirected:
+        return [*by_node, arcs[:edges].repeat(2), ptr, arcs.view(2, edges).t().flatten(), _facts(sides)]
+    return [*by_node, arcs, ptr, arcs.clone(), _facts(sides)]
 
 
 def _fake_plan(edge_index: Tensor, num_src: int, num_dst: int, undirected: bool) -> list[Tensor]:
@@ -96,9 +105,9 @@ def _fake_plan(edge_index: Tensor, num_src: int, num_dst: int, undirected: bool)
     arcs = edges * (1 + undirected)
     keys = arcs + torch.sym_min(num_src, num_dst)
     return [
-        *_fake_groups(edge_index, keys, num_src, arcs),
-        *_fake_groups(edge_index, keys, num_dst, arcs),
-        *_fake_groups(edge_index, arcs, edges, arcs),
+        *_outputs(edge_index, keys, num_src, arcs),
+        *_outputs(edge_index, keys, num_dst, arcs),
+        *_outputs(edge_index, arcs, edges, arcs),
     ]
 
 
@@ -107,6 +116,6 @@ plan = define("plan(Tensor edge_index, SymInt num_src, SymInt num_dst, bool undi
 # The fields of one Groups, for a key per arc. `name` is the argument that an error blames.
 group = define(
     "group(Tensor key, SymInt size, str name) -> Tensor[]",
-    _group,
-    lambda key, size, name: _fake_groups(key, key.shape[0], size, key.shape[0]),
+    lambda key, size, name: _group_all([_Keys(key.contiguous(), size, key.shape[0])], name, "types"),
+    lambda key, size, name: _outputs(key, key.shape[0], size, key.shape[0]),
 )

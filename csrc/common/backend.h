@@ -32,8 +32,9 @@ EGAT_PRIMITIVES(EGAT_DECLARE)
 void run(const Group&, const Context&);
 void prefer_huge_pages(uintptr_t address, size_t bytes);
 
-// CUDA only: why the kernels cannot run on a device; empty if they can.
+// CUDA only: why the kernels cannot run on a device (empty if they can), and a tuning parameter by name.
 std::string obstacle(int device);
+int tune(const std::string& name, int value);
 
 template <class T>
 struct Tag {

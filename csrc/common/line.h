@@ -157,7 +157,7 @@ struct SweepItem {
 
   EGAT_FN SweepItem(const Sweep& p, int item) : arc(p.line.arc_of(item)), edge(p.line.edge_of(arc)) {
     writes = (item >= p.line.arcs()) == kTransposed;
-    reads = !writes && (p.side < 0 || p.side == (arc != edge));
+    reads = (!writes) & ((p.side < 0) | (p.side == (arc != edge)));
   }
   // The operand that is summed, and the one that a reader multiplies the sums with.
   static EGAT_FN const Features& summed(const Sweep& p) { return kTransposed ? p.grad : p.values; }

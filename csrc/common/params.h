@@ -58,8 +58,11 @@ struct Groups {
 };
 
 struct Group {
+  const void *index, *other;
+  bool wide;  // they are int64
   Index key, ptr, arc;
-  int count, arcs;
+  int64_t* facts;
+  int count, arcs, keys, droppable;
 };
 
 struct HeadDots {
@@ -113,17 +116,12 @@ struct Line {
   EGAT_FN int arcs() const { return dst.arcs; }
   EGAT_FN int64_t items() const { return 2 * int64_t(dst.arcs); }
   EGAT_FN int sides() const { return dst.arcs > edges ? 2 : 1; }
-  EGAT_FN int arc_of(int item) const { return item < arcs() ? item : item - arcs(); }
-  EGAT_FN int edge_of(int arc) const { return arc < edges ? arc : arc - edges; }
+  EGAT_FN int arc_of(int item) const { return item - (arcs() & -(item >= arcs())); }
+  EGAT_FN int edge_of(int arc) const { return arc - (edges & -(arc >= edges)); }
   EGAT_FN int vertex_of(int item) const { return item < arcs() ? dst.key[item] : src.key[item - arcs()]; }
   // Where a vertex's items start in a head's order.
   EGAT_FN int start(int vertex) const { return dst.ptr[vertex] + src.ptr[vertex]; }
   EGAT_FN int longest() const { return dst.longest + src.longest; }
-  // A vertex's items before sorting: its keys, then its queries.
-  EGAT_FN int unsorted(int vertex, int offset) const {
-    const int keys = dst.ptr[vertex + 1] - dst.ptr[vertex];
-    return offset < keys ? dst.arc[dst.ptr[vertex] + offset] : arcs() + src.arc[src.ptr[vertex] + offset - keys];
-  }
 };
 
 struct TopKeys {
@@ -168,6 +166,7 @@ struct Sweep {
 struct Split {
   int first, last, head_end, tail_begin;
 
+  EGAT_FN explicit Split(int end) : first(0), last(0), head_end(end), tail_begin(end) {}  // no tiles
   EGAT_FN Split(int begin, int end, int tile) : first((begin + tile - 1) / tile), last(end / tile) {
     const bool tiled = first < last;
     head_end = tiled ? first * tile : end;

@@ -58,7 +58,7 @@ void sort(const LineSort& p, const Context& context) {
   const size_t room = 2 * size_t(p.line.longest()) + kVectorBytes;
   Bits* keys = context.scratch<Bits>(room * context.threads);
   int32_t* items = context.scratch<int32_t>(room * context.threads);
-  parallel_vertices(context, p.line, p.position.heads, 32, [&](int vertex, int head, int thread) {
+  const auto sort_one = [&](int vertex, int head, int thread) {
     const Line line = p.line;
     const Scalars position = p.position;
     Bits* key = keys + room * thread;
@@ -74,6 +74,10 @@ void sort(const LineSort& p, const Context& context) {
     take(line.src, line.arcs());
     int32_t* out = p.order.data + head * line.items() + line.start(vertex);
     size <= kMostCounted ? counting_sort(key, item, size, out) : radix_sort(key, item, size, out);
+  };
+  parallel_vertices(context, p.line, p.position.heads, 32, [&](Range vertices, Range heads, int thread) {
+    for (int vertex = vertices.begin; vertex < vertices.end; ++vertex)
+      for (int head = heads.begin; head < heads.end; ++head) sort_one(vertex, head, thread);
   });
 }
 

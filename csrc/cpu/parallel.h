@@ -58,23 +58,30 @@ void parallel_groups(const Context& context, const Groups& groups, int64_t cost,
   parallel_ranges(context, groups.count, cost, [&](int row) { return groups.ptr[row]; }, fn);
 }
 
-// Calls fn(vertex, head, thread) for every pair. A hub's heads go to different threads.
+struct Range {
+  int begin, end;
+};
+
+// Calls fn(vertices, heads, thread) until every pair is covered. A hub's heads go to different threads.
 template <class Fn>
 void parallel_vertices(const Context& context, const Line& line, int heads, int64_t cost, Fn&& fn) {
   constexpr int kHub = 1 << 13;
   const auto is_hub = [&](int vertex) { return line.start(vertex + 1) - line.start(vertex) > kHub; };
   const auto before = [&](int vertex) { return line.start(vertex); };
   parallel_ranges(context, line.dst.count, heads * cost, before, [&](int begin, int end, int thread) {
-    for (int vertex = begin; vertex < end; ++vertex)
-      if (!is_hub(vertex))
-        for (int head = 0; head < heads; ++head) fn(vertex, head, thread);
+    for (int vertex = begin; line.longest() > kHub && vertex < end; ++vertex)
+      if (is_hub(vertex)) fn(Range{std::exchange(begin, vertex + 1), vertex}, Range{0, heads}, thread);
+    fn(Range{begin, end}, Range{0, heads}, thread);
   });
   if (line.longest() <= kHub) return;
   int* hubs = context.scratch<int>(line.items() / kHub + 1);
   int64_t count = 0;
   for (int vertex = 0; vertex < line.dst.count; ++vertex)
     if (is_hub(vertex)) hubs[count++] = vertex;
-  parallel_tasks(context, count * heads, [&](int64_t task, int thread) { fn(hubs[task / heads], task % heads, thread); });
+  parallel_tasks(context, count * heads, [&](int64_t task, int thread) {
+    const int vertex = hubs[task / heads], head = task % heads;
+    fn(Range{vertex, vertex + 1}, Range{head, head + 1}, thread);
+  });
 }
 
 }  // namespace egat

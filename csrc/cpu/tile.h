@@ -46,6 +46,12 @@ struct Tile {
   EGAT_FN Tile operator+(const Tile& other) const { return of([&](int i) EGAT_INLINE { return v[i] + other.v[i]; }); }
   EGAT_FN Tile operator*(R scale) const { return of([&](int i) EGAT_INLINE { return v[i] * scale; }); }
 
+  // Itself if `keep` is -1 and zero if it is 0, even where it holds NaN.
+  EGAT_FN Tile masked(int keep) const {
+    using Mask = decltype(V{} < V{});
+    return of([&](int i) EGAT_INLINE { return bit_cast<V>(bit_cast<Mask>(v[i]) & keep); });
+  }
+
   // The lanes of the last vector that are not repeats.
   static EGAT_FN auto fresh_lanes(int width) {
     V lane{};

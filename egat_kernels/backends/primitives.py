@@ -42,8 +42,16 @@ class Groups(NamedTuple):
 
 @dataclass(slots=True, kw_only=True)
 class Group:
-    """Fills ``ptr`` and ``arc`` of :class:`Groups`; a key equal to the number of groups drops its arc. CPU only."""
+    """Fills the fields of :class:`Groups` from unchecked int32 or int64 indices. CPU only.
 
+    An arc is a loop if ``index`` equals ``other``; loops from arc ``droppable`` on are dropped. If an index is out of
+    range, ``facts[0]`` is negative and nothing else is valid.
+    """
+
+    index: Tensor
+    other: Tensor | None
+    droppable: int
+    facts: Tensor
     key: Tensor
     ptr: Tensor
     arc: Tensor

@@ -24,7 +24,7 @@ INPUTS = (
 
 def blocks_of(att_x: Tensor) -> tuple[bool, bool]:
     """Whether the node block and the edge block are on."""
-    return att_x.shape[0] >= 2, att_x.shape[0] != 2
+    return bool(att_x.shape[0] >= 2), bool(att_x.shape[0] != 2)
 
 
 class Attention(torch.autograd.Function):

@@ -1,0 +1,81 @@
+"""Benchmarks of the EGAT layer and stack."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from egat_kernels import Graph
+from egat_kernels.nn import EGAT, EGATConv
+from egat_kernels.ops.pyg import line_graph
+
+from . import graphs
+from .measure import Arguments, Workload
+
+
+def features(rows: int, width: int, device: torch.device, dtype: torch.dtype) -> Tensor:
+    return torch.randn(rows, width, generator=torch.Generator().manual_seed(rows)).to(device, dtype).requires_grad_()
+
+
+def egat(
+    make_graph: Callable[[], graphs.Edges],
+    device: torch.device,
+    dtype: torch.dtype,
+    *,
+    layers: int = 0,
+    heads: int = 4,
+    head_width: int = 50,
+    planned: bool = False,
+) -> Workload:
+    """One layer, or a stack of ``layers``. Unless ``planned``, ours plans on every call; PyG's line graph is ready."""
+    edges, width = make_graph().to(device), heads * head_width
+    x, edge_attr = (features(rows, width, device, dtype) for rows in (edges.nodes, edges.edge_index.shape[1]))
+
+    def module(backend: str) -> nn.Module:
+        if layers:
+            return EGAT(width, width, width, layers, heads, backend=backend)
+        return EGATConv(width, width, head_width, head_width, heads, backend=backend)
+
+    def pyg() -> tuple[nn.Module, Arguments]:
+        graph = Graph(edges.edge_index, edges.nodes)
+        line_graph(graph)
+        return module("pyg"), (x, graph, edge_attr)
+
+    def projections(model: Any) -> list[Tensor]:
+        if not layers:
+            return [model.lin_node(x), model.lin_edge(edge_attr)]
+        nodes, links, merged = x, edge_attr, []
+        for conv, mlp in zip(model.convs, model.mlps, strict=True):
+            nodes, links = conv.lin_node(nodes), conv.lin_edge(links)
+            merged.append(mlp(nodes.repeat(1, 2)))
+        return [links, *merged]
+
+    return Workload(
+        module,
+        (x, Graph(edges.edge_index, edges.nodes) if planned else edges.edge_index, edge_attr),
+        peers={"pyg": pyg},
+        floor=projections,
+        peer_bytes=edges.pairs() * (4 * width + 16 * heads) * (3 + max(layers - 1, 1)),
+        note=f"{edges.nodes:,} nodes, {edges.edge_index.shape[1]:,} edges, {edges.pairs():,} pairs",
+    )
+
+
+CASES = {
+    "egat-medqa-2": partial(egat, partial(graphs.medqa, 2)),
+    "egat-medqa-8": partial(egat, partial(graphs.medqa, 8)),
+    "egat-common-32": partial(egat, partial(graphs.medqa, 32, common_neighbours=True)),
+    "egat-kg": partial(egat, graphs.knowledge_graph),
+    "egat-star-30k": partial(egat, partial(graphs.star, 30_000)),
+    "egat-star-300k": partial(egat, partial(graphs.star, 300_000)),
+    "stack-medqa-8": partial(egat, partial(graphs.medqa, 8), layers=5),
+}
+# Sizes for a GPU. The smaller stacks are there for cards on which PyG's largest does not fit.
+GPU_CASES = {
+    "egat-medqa-2-planned": partial(egat, partial(graphs.medqa, 2), planned=True),
+    "egat-medqa-128": partial(egat, partial(graphs.medqa, 128)),
+    "stack-medqa-64": partial(egat, partial(graphs.medqa, 64), layers=5),
+    "stack-medqa-128": partial(egat, partial(graphs.medqa, 128), layers=5),
+    "stack-kg": partial(egat, graphs.knowledge_graph, layers=5),
+}

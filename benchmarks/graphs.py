@@ -1,0 +1,158 @@
+"""The benchmarks' graphs. Real ones come from the folder in ``EGAT_DATA``; without it, generated ones stand in."""
+
+import functools
+import json
+import os
+import re
+import shutil
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch_geometric.datasets import Planetoid
+from torch_geometric.utils import grid, remove_self_loops, subgraph
+
+DATA = Path(os.environ["EGAT_DATA"]) if "EGAT_DATA" in os.environ else None
+ENTITIES, FACTS, RELATIONS = 9958, 49974, 15
+
+
+class Edges(NamedTuple):
+    edge_index: Tensor
+    nodes: int
+    edge_type: Tensor
+    relations: int
+
+    def to(self, device: torch.device) -> "Edges":
+        return self._replace(edge_index=self.edge_index.to(device), edge_type=self.edge_type.to(device))
+
+    def pairs(self) -> int:
+        """The size of the directed line graph."""
+        out_degree, in_degree = (row.bincount(minlength=self.nodes) for row in self.edge_index)
+        return int((out_degree * in_degree).sum())
+
+
+def _seeded() -> torch.Generator:
+    return torch.Generator().manual_seed(0)
+
+
+def _typed(edge_index: Tensor, nodes: int, relations: int = 4) -> Edges:
+    return Edges(edge_index, nodes, torch.randint(relations, edge_index.shape[1:], generator=_seeded()), relations)
+
+
+def _both_ways(edges: Edges) -> Edges:
+    edge_index = torch.cat([edges.edge_index, edges.edge_index.flip(0)], dim=1)
+    return Edges(edge_index, edges.nodes, torch.cat([edges.edge_type, edges.edge_type + edges.relations]), 2 * edges.relations)
+
+
+def _batch(graphs: list[Edges]) -> Edges:
+    starts = torch.tensor([0] + [graph.nodes for graph in graphs]).cumsum(0).tolist()
+    edge_index = torch.cat([graph.edge_index + start for graph, start in zip(graphs, starts, strict=False)], dim=1)
+    return Edges(edge_index, starts[-1], torch.cat([graph.edge_type for graph in graphs]), graphs[0].relations)
+
+
+def _skewed(nodes: int, edges: int, exponent: float, relations: int = 4) -> Edges:
+    """Both ends drawn with probability about rank ** -exponent, the nodes then shuffled; no loops."""
+    generator = _seeded()
+    low, high = 0.5 ** (1 - exponent), (nodes + 0.5) ** (1 - exponent)
+    rank = (low + (high - low) * torch.rand(2, edges, generator=generator, dtype=torch.float64)) ** (1 / (1 - exponent))
+    rank = (rank - 0.5).long().clamp(0, nodes - 1)
+    rank[1] = (rank[1] + (rank[0] == rank[1])) % nodes
+    return _typed(torch.randperm(nodes, generator=generator)[rank], nodes, relations)
+
+
+def _words(text: str) -> tuple[str, ...]:
+    return tuple(re.findall(r"\w+", text.lower()))
+
+
+@functools.cache
+def _facts() -> tuple[Edges, dict[tuple[str, ...], int]]:
+    """The knowledge graph with each fact once, and its entities by name."""
+    if DATA is None:
+        return _skewed(ENTITIES, FACTS, 0.72, RELATIONS), {}
+    names = json.loads((DATA / "ddb" / "ddb_names.json").read_bytes())
+    number = {key: i for i, key in enumerate(sorted({key for key, _ in names.values()}))}
+    rows = json.loads((DATA / "ddb" / "ddb_relas.json").read_bytes()).values()
+    facts = torch.tensor([(number[head], number[tail], int(code)) for head, tail, code in rows if {head, tail} <= number.keys()]).t()
+    codes, edge_type = facts[2].unique(return_inverse=True)
+    edges = Edges(facts[:2].contiguous(), len(number), edge_type, len(codes))
+    return edges, {_words(name): number[key] for name, (key, _) in names.items()}
+
+
+def knowledge_graph() -> Edges:
+    return _both_ways(_facts()[0])
+
+
+def _topics(questions: int, skip: int) -> list[Tensor]:
+    """Per option, the entities that it or its question names. Plain dictionary match keeps the graphs fixed."""
+    facts, entity = _facts()
+    if DATA is None:
+        weight, generator = facts.edge_index.flatten().bincount().double() ** 0.55, _seeded()
+        asked = [weight.multinomial(8, generator=generator) for _ in range(skip + questions)][skip:]
+        return [found[[0, 1, 2, 3, 4 + option]] for found in asked for option in range(4)]
+
+    def link(text: str) -> set[int]:
+        words = _words(text)
+        spans = (words[i : i + length] for i in range(len(words)) for length in range(1, 7))
+        return {entity[span] for span in spans if span in entity and len("".join(span)) > 4}
+
+    lines = (DATA / "medqa" / "phrases_no_exclude_dev.jsonl").read_text(encoding="utf-8").splitlines()
+    records = map(json.loads, lines[skip : skip + questions])
+    found = [link(record["question"]) | link(option) for record in records for option in record["options"].values()]
+    return [torch.tensor(sorted(entities), dtype=torch.long) for entities in found]
+
+
+@functools.cache
+def medqa(questions: int, *, common_neighbours: bool = False, skip: int = 0) -> Edges:
+    """A subgraph per option: a context node, the linked entities and their (common) neighbours, cut to 200 nodes."""
+    facts, (src, dst), generator, graphs = _facts()[0], knowledge_graph().edge_index, _seeded(), []
+    for topics in _topics(questions, skip):
+        reached = (dst[torch.isin(src, topics)] * facts.nodes + src[torch.isin(src, topics)]).unique() // facts.nodes
+        neighbours, count = reached[~torch.isin(reached, topics)].unique(return_counts=True)
+        order = (count + torch.rand(len(count), generator=generator)).argsort(descending=True)
+        kept = torch.cat([topics, neighbours[order][count[order] > common_neighbours]])[:199]
+        edge_index, edge_type = subgraph(kept, facts.edge_index, facts.edge_type, relabel_nodes=True, num_nodes=facts.nodes)
+        mentions = torch.stack([torch.full_like(topics, len(kept)), torch.arange(len(topics))])
+        edge_type = torch.cat([edge_type, torch.full_like(topics, facts.relations)])
+        graphs.append(_both_ways(Edges(torch.cat([edge_index, mentions], dim=1), len(kept) + 1, edge_type, facts.relations + 2)))
+    return _batch(graphs)
+
+
+def star(leaves: int) -> Edges:
+    return _both_ways(_typed(torch.stack([torch.zeros(leaves, dtype=torch.long), torch.arange(1, leaves + 1)]), leaves + 1))
+
+
+def power_law(edges: int) -> Edges:
+    """Ten edges to a node, in both directions, with a degree exponent of 3."""
+    return _both_ways(_skewed(max(edges // 10, 2), edges // 2, 0.5))
+
+
+def molecules(count: int) -> Edges:
+    """Chains of 10 to 40 atoms, each closed into a ring here and there."""
+    generator, graphs = _seeded(), []
+    for atoms in torch.randint(10, 41, (count,), generator=generator).tolist():
+        chain, rings = torch.arange(atoms - 1), torch.randperm(atoms - 5, generator=generator)[: atoms // 8]
+        graphs.append(_typed(torch.stack([torch.cat([chain, rings]), torch.cat([chain + 1, rings + 5])]), atoms))
+    return _both_ways(_batch(graphs))
+
+
+def mesh(side: int) -> Edges:
+    """A square grid; each node is joined to the eight around it."""
+    return _typed(remove_self_loops(grid(side, side)[0])[0], side * side)
+
+
+def dense(count: int, size: int) -> Edges:
+    """`count` complete graphs."""
+    return _batch([_typed((1 - torch.eye(size)).nonzero().t(), size)] * count)
+
+
+@functools.cache
+def cora() -> Edges:
+    if DATA is None:
+        return _both_ways(_skewed(2708, 5278, 0.5))
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copytree(DATA / "planetoid", folder, dirs_exist_ok=True, copy_function=shutil.copyfile)
+        for path in (Path(folder), *Path(folder).rglob("*")):
+            path.chmod(0o700)
+        return _typed(Planetoid(folder, "Cora")[0].edge_index, 2708)

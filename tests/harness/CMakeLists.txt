@@ -1,0 +1,25 @@
+# The CUDA sources compiled for the CPU (target `emulated`), and the CPU kernels for use with sanitizers (`checked`).
+cmake_minimum_required(VERSION 3.24)
+project(egat_harness CXX)
+include(../../csrc/modules.cmake)
+
+set(CMAKE_CXX_FLAGS_RELEASE "-O1")
+egat_binding(emulated_binding "EGAT_CUDA=\"emulated\"")
+set_source_files_properties(${EGAT_CUDA_SOURCES} PROPERTIES LANGUAGE CXX)
+egat_module(emulated emulated_binding fibers.cpp ${EGAT_CUDA_SOURCES})
+target_include_directories(emulated PRIVATE include)
+target_compile_options(emulated PRIVATE -fno-strict-aliasing -fcf-protection=none)
+
+egat_binding(cpu_binding)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
+  egat_cpu_module(checked -mavx2 -mfma -mf16c)
+else()
+  egat_cpu_module(checked)
+endif()
+
+if(EGAT_SANITIZE)
+  foreach(target emulated checked)
+    target_compile_options(${target} PRIVATE -g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
+    target_link_options(${target} PRIVATE -fsanitize=address,undefined)
+  endforeach()
+endif()

@@ -1,0 +1,77 @@
+// The little of CUDA that csrc/cuda uses, for a plain C++ compiler. fibers.cpp runs the threads.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <functional>
+
+#define __global__
+#define __device__
+#define __forceinline__ inline
+#define __launch_bounds__(...)
+#define __shared__ static  // blocks run one at a time
+#define EGAT_COUNT_BYTES(bytes) (harness_bytes += (bytes))
+
+extern "C" __attribute__((visibility("default"))) int64_t harness_bytes, harness_launches, harness_device, harness_stream;
+
+struct dim3 {
+  unsigned x;
+  dim3(unsigned x = 1) : x(x) {}
+};
+extern dim3 threadIdx, blockIdx, blockDim;
+
+namespace harness {
+void run_grid(unsigned blocks, unsigned threads, const std::function<void()>& kernel);
+// Waits for the lanes in `mask`, then returns the value given by lane `source`, or with -1 every lane's lowest bit.
+uint64_t exchange(unsigned mask, uint64_t value, int source);
+extern int current_device;
+
+template <class T>
+T shuffle(unsigned mask, T value, int source) {
+  uint64_t bits = 0;
+  memcpy(&bits, &value, sizeof value);
+  bits = exchange(mask, bits, source);
+  memcpy(&value, &bits, sizeof value);
+  return value;
+}
+inline int lane() { return threadIdx.x % 32; }
+}  // namespace harness
+
+void __syncthreads();
+inline int __ffs(int bits) { return __builtin_ffs(bits); }
+inline unsigned __ballot_sync(unsigned mask, bool vote) { return harness::exchange(mask, vote, -1); }
+template <class T>
+T __shfl_sync(unsigned mask, T value, int source) { return harness::shuffle(mask, value, source & 31); }
+template <class T>
+T __shfl_xor_sync(unsigned mask, T value, int bits) { return harness::shuffle(mask, value, harness::lane() ^ bits); }
+template <class T>
+T __shfl_up_sync(unsigned mask, T value, int step, int width = 32) {
+  return harness::shuffle(mask, value, harness::lane() - (harness::lane() % width >= step ? step : 0));
+}
+template <class T>
+T __shfl_down_sync(unsigned mask, T value, int step, int width = 32) {
+  return harness::shuffle(mask, value, harness::lane() + (harness::lane() % width + step < width ? step : 0));
+}
+
+enum cudaError_t { cudaSuccess };
+using cudaStream_t = struct Stream*;
+struct cudaFuncAttributes {};
+struct cudaLaunchConfig_t {
+  dim3 gridDim, blockDim;
+  cudaStream_t stream;
+};
+
+inline const char* cudaGetErrorString(cudaError_t) { return "no error"; }
+inline cudaError_t cudaGetLastError() { return cudaSuccess; }
+inline cudaError_t cudaGetDevice(int* device) { return *device = harness::current_device, cudaSuccess; }
+inline cudaError_t cudaSetDevice(int device) { return harness::current_device = device, cudaSuccess; }
+template <class Kernel>
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes*, Kernel) { return cudaSuccess; }
+
+template <class... Parameters, class... Arguments>
+cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...), Arguments&&... arguments) {
+  harness_device = harness::current_device;
+  harness_stream = reinterpret_cast<intptr_t>(config->stream);
+  harness::run_grid(config->gridDim.x, config->blockDim.x, [&] { kernel(arguments...); });
+  return cudaSuccess;
+}
