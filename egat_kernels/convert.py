@@ -7,10 +7,16 @@ from torch.nn import Module
 
 from . import nn
 from .backends import check_name
+from .nn.drop_in import DropIn
 
 Model = TypeVar("Model", bound=Module)
 
-DROP_INS = {pyg.GATConv: nn.GATConv, pyg.GATv2Conv: nn.GATv2Conv, pyg.GCNConv: nn.GCNConv, pyg.RGCNConv: nn.RGCNConv}
+DROP_INS: dict[type, type[DropIn]] = {
+    pyg.GATConv: nn.GATConv,
+    pyg.GATv2Conv: nn.GATv2Conv,
+    pyg.GCNConv: nn.GCNConv,
+    pyg.RGCNConv: nn.RGCNConv,
+}
 
 
 def fuse(model: Model, backend: str = "fused") -> Model:
@@ -25,7 +31,7 @@ def fuse(model: Model, backend: str = "fused") -> Model:
     check_name(backend)
     for module in model.modules():
         if type(module) in DROP_INS:
-            module.__class__ = DROP_INS[type(module)]
+            DROP_INS[type(module)].adopt(module)
         if type(module) in (*DROP_INS.values(), nn.EGATConv, nn.QAGNNConv):
             module.backend = backend  # type: ignore[assignment]
     return model

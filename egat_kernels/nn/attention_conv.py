@@ -8,12 +8,14 @@ from torch.nn.functional import dropout
 from torch_geometric.utils import scatter
 
 from ..backends.base import accumulation_dtype
+from ..checks import check_choice, check_tensor
 from ..graph import Graph
 from ..ops.arcs import Arcs
 from ..ops.sums import weighted_sum
 from .drop_in import DropIn, Messages, add, check_features, derive
 
 LINEAR_FILLS = ("mean", "add", "sum")
+FILLS = (*LINEAR_FILLS, "min", "max", "amin", "amax", "mul", "any")
 Features = Tensor | tuple[Tensor, Tensor | None]
 Output = Tensor | tuple[Tensor, tuple[Tensor, Tensor]]
 
@@ -32,21 +34,34 @@ class AttentionConv(DropIn):
                 check_features(f"x[{side}]", features, getattr(linears[side], "in_channels", -1), like)  # type: ignore[arg-type]
         return x[0], x[1]
 
-    def _check_edges(self, edge_attr: Tensor, graph: Graph, like: Tensor) -> Tensor:
+    def _check_edges(self, edge_attr: Any, graph: Graph, like: Tensor) -> Tensor:
         if isinstance(edge_attr, Tensor) and edge_attr.dim() == 1:
             edge_attr = edge_attr.unsqueeze(1)
         check_features("edge_attr", edge_attr, getattr(self.lin_edge, "in_channels", -1), like, graph.num_edges)
         return edge_attr
+
+    def _check_projections(self, vectors: list[Tensor], *projections: tuple[Tensor | None, int]) -> None:
+        """The kernels trust their shapes, which a replaced parameter or submodule could have changed."""
+        for vector in vectors:
+            check_tensor("an attention vector", vector, (1, self.heads, self.out_channels), device=vectors[0].device)
+        dtypes = [features.dtype for features, _ in projections if features is not None][:1]
+        for features, rows in projections:
+            if features is not None:
+                shape = (rows, self.heads * self.out_channels)
+                check_tensor("a projection's output", features, shape, dtypes, vectors[0].device)
 
     def _with_loop_rows(self, rows: Tensor, graph: Graph, arcs: Arcs, backend: str) -> Tensor:
         """Appends a row for each added loop. As in PyG, a reduction is by ``edge_index[1]`` whatever the flow."""
         if not arcs.looped:
             return rows
         fill, shape = self.fill_value, (arcs.loops, rows.shape[1])
-        if not isinstance(fill, str):
-            if isinstance(fill, Tensor):
-                return torch.cat([rows, fill.to(rows).expand(shape)])
+        if fill is None or isinstance(fill, (int, float)):
             return torch.cat([rows, rows.new_full(shape, 1.0 if fill is None else fill)])
+        if isinstance(fill, Tensor):
+            if fill.dim() > 2 or any(n not in (1, m) for n, m in zip(fill.shape[::-1], shape[::-1], strict=False)):
+                raise ValueError(f"fill_value must broadcast to {list(shape)}; got shape {list(fill.shape)}")
+            return torch.cat([rows, fill.to(rows).expand(shape)])
+        check_choice("fill_value", fill, FILLS)
         into = Arcs(graph.plan.edge, graph.plan.dst)
         if fill in LINEAR_FILLS:
             real = accumulation_dtype(rows.dtype)

@@ -61,8 +61,10 @@ def plan_edges(edge_index: Tensor | Graph, size: tuple[int, int], device: torch.
 
 
 def plain_edges(edge_index: Any) -> Any:
-    """What PyG's own code takes."""
-    return edge_index.edge_index if isinstance(edge_index, Graph) else edge_index
+    """What PyG's own code takes. It accepts int32 too, but PyTorch's scatter then gives wrong gradients."""
+    if isinstance(edge_index, Graph):
+        return edge_index.edge_index
+    return edge_index.long() if isinstance(edge_index, Tensor) and edge_index.dtype == torch.int32 else edge_index
 
 
 def add(out: Tensor, term: Tensor | None) -> Tensor:
@@ -95,7 +97,11 @@ class Messages:
 
 
 class DropIn(MessagePassing):
-    """Listed before the PyG layer among a drop-in's bases."""
+    """Listed before the PyG layer among a drop-in's bases.
+
+    PyG generates code from type comments in a layer's source, which it finds by the class's name. A drop-in has its
+    parent's name, so it must repeat those comments.
+    """
 
     backend: str
     sums: ClassVar[tuple[str, ...]] = ("add", "sum")  # the values of `aggr` that the kernels have
@@ -109,14 +115,27 @@ class DropIn(MessagePassing):
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         original = next((base for base in cls.__mro__ if base.__module__.startswith("torch_geometric.")), cls)
-        cls.overridden = tuple(name for name in METHODS if getattr(cls, name) is not getattr(original, name))
+        cls.overridden += tuple(name for name in METHODS if getattr(cls, name) is not getattr(original, name))
+        cls.overridden += tuple(name for name in ("propagate", "edge_updater") if name in vars(cls))
 
     def __init__(self, *args: Any, backend: str = "fused", **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.backend = check_name(backend)
 
-    def _obstacle(self, edge_index: Any) -> str | None:
+    @classmethod
+    def adopt(cls, layer: Any) -> None:
+        """Changes the class of an instance of the PyG parent, and generates the code that ``__init__`` would have."""
+        bound = vars(layer).pop("propagate", None)  # PyG would take it for a sign that the class has no code yet
+        layer.__class__ = cls
+        layer._set_jittable_templates()
+        if bound is not None:
+            layer.propagate = bound
+
+    def _obstacle(self, edge_index: Any, size: tuple[int, int] = (0, 0)) -> str | None:
         """What keeps this call off the kernels, if anything."""
+        if self.flow != "source_to_target" and size[0] != size[1]:
+            # PyG reads x[0] at edge_index[1], yet returns a row per row of x[0], so the sides have no one meaning.
+            return "flow='target_to_source' between sides of different lengths"
         if is_sparse(edge_index):
             return "a sparse matrix as edge_index"
         if self.aggr not in self.sums:
@@ -127,6 +146,12 @@ class DropIn(MessagePassing):
             if getattr(self, hooks):
                 return "hooks inside message passing"
         return None
+
+    def _checked(self, edge_index: Any, size: tuple[int, int], device: torch.device) -> Graph | None:
+        """The checked edges, unless they come in a form that only PyG's code takes."""
+        if is_sparse(edge_index) or (self.flow != "source_to_target" and size[0] != size[1]):
+            return None
+        return plan_edges(edge_index, size, device)
 
     def _choose(self, like: Tensor, obstacle: str | None) -> str:
         """The back end for a call."""

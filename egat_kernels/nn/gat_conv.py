@@ -6,14 +6,13 @@ import torch
 import torch_geometric.nn as pyg
 from torch import Tensor
 from torch_geometric import EdgeIndex
-from torch_geometric.utils import is_sparse
 
 from ..backends.base import accumulation_dtype
 from ..graph import Graph
 from ..ops.arcs import Arcs
 from ..ops.gat import gat
 from .attention_conv import LINEAR_FILLS, AttentionConv, Features, Output
-from .drop_in import plain_edges, plan_edges
+from .drop_in import plain_edges
 
 Size = tuple[int | None, int | None] | None
 
@@ -33,14 +32,19 @@ def _node_counts(x_src: Tensor, x_dst: Tensor | None, edge_index: Any, size: Siz
 class GATConv(AttentionConv, pyg.GATConv):
     """:class:`torch_geometric.nn.GATConv`, with its arguments and state dict, plus ``backend``."""
 
+    # propagate_type: (x: OptPairTensor, alpha: Tensor)
+    # edge_updater_type: (alpha: OptPairTensor, edge_attr: OptTensor)
+
     def _arc_scores(self, edge_attr: Tensor, graph: Graph, arcs: Arcs, backend: str) -> Tensor:
         """``att_edge · lin_edge(edge_attr)`` for every arc and added loop, without projecting the edges."""
         commutes = isinstance(self.fill_value, str) and self.fill_value in LINEAR_FILLS
         rows = edge_attr if commutes else self._with_loop_rows(edge_attr, graph, arcs, backend)
         # Calling the module on a basis, rather than reading its weight, keeps lazy, pruned and adapted layers working.
-        folds = rows.shape[1] <= max(rows.shape[0], 64)
+        folds = rows.shape[1] <= 64 or rows.shape[1] <= rows.shape[0]
         basis = torch.eye(rows.shape[1], dtype=rows.dtype, device=rows.device) if folds else rows
-        score = (self.lin_edge(basis).unflatten(1, (self.heads, -1)) * self.att_edge).sum(2)
+        projected = self.lin_edge(basis)
+        self._check_projections([self.att_edge], (projected, basis.shape[0]))
+        score = (projected.unflatten(1, (self.heads, -1)) * self.att_edge).sum(2)
         score = (rows @ score if folds else score).to(accumulation_dtype(rows.dtype))
         return self._with_loop_rows(score, graph, arcs, backend) if commutes else score
 
@@ -53,24 +57,22 @@ class GATConv(AttentionConv, pyg.GATConv):
         return_attention_weights: bool | None = None,
     ) -> Output:
         like, lin = self.att_src, self.lin
-        backend = self._choose(like, self._obstacle(edge_index))
         linears = (self.lin_src, self.lin_dst) if lin is None else (lin, lin)
         x_src, x_dst = self._check_nodes(x, linears, like)
-        if not is_sparse(edge_index):
-            graph = plan_edges(edge_index, _node_counts(x_src, x_dst, edge_index, size), like.device)
-            has_features = edge_attr is not None and self.lin_edge is not None
-            edge_attr = self._check_edges(edge_attr, graph, like) if edge_attr is not None and has_features else None
-            size = graph.size
-        if backend == "pyg":
+        counts = _node_counts(x_src, x_dst, edge_index, size)
+        backend = self._choose(like, self._obstacle(edge_index, counts))
+        graph = self._checked(edge_index, counts, like.device)
+        if graph is not None:
+            has_features = edge_attr is not None and self.lin_edge is not None  # PyG ignores others
+            edge_attr = self._check_edges(edge_attr, graph, like) if has_features else None
+        if backend == "pyg" or graph is None:
+            size = counts if isinstance(edge_index, Graph) else size
             return super().forward(x, plain_edges(edge_index), edge_attr, size, return_attention_weights)
 
-        arcs, h_src = self._arcs(graph, bool(self.add_self_loops)), linears[0](x_src)
-        h_dst = None if x_dst is None else h_src if x_dst is x_src and lin is not None else linears[1](x_dst)
-        sent, received, vectors = h_src, h_dst, [like, self.att_dst]
-        if self.flow != "source_to_target":
-            if h_dst is None:
-                raise ValueError("x[1] holds the messages under flow='target_to_source', so it cannot be None")
-            sent, received, vectors = h_dst, h_src, vectors[::-1]
+        arcs, sent = self._arcs(graph, bool(self.add_self_loops)), linears[0](x_src)
+        received = None if x_dst is None else sent if x_dst is x_src and lin is not None else linears[1](x_dst)
+        vectors = [like, self.att_dst]
+        self._check_projections(vectors, (sent, counts[0]), (None if received is sent else received, counts[1]))
         real = accumulation_dtype(sent.dtype)
         att = (like if received is None else torch.cat(vectors)).to(real)
         arc_score = None if edge_attr is None else self._arc_scores(edge_attr, graph, arcs, backend).to(real)

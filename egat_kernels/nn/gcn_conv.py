@@ -43,6 +43,8 @@ def _unit_weights(arcs: Arcs, dtype: torch.dtype) -> Tensor:
 class GCNConv(DropIn, pyg.GCNConv):
     """:class:`torch_geometric.nn.GCNConv`, with its arguments and state dict, plus ``backend``."""
 
+    # propagate_type: (x: Tensor, edge_weight: OptTensor)
+
     _cached_edge_index: tuple[Tensor, Tensor] | None
     _planned: tuple[tuple[Tensor, Tensor], Graph] | None = None  # PyG's cache, and its plan
 
@@ -64,7 +66,7 @@ class GCNConv(DropIn, pyg.GCNConv):
         cache = self._cached_edge_index
         if self._planned is None or self._planned[0] is not cache or self._planned[1].size[0] != x.shape[0]:
             self._planned = cache, self._plan(x, *cache)
-        return self._planned[1], cache[1]
+        return self._plan(x, self._planned[1], cache[1]), cache[1]
 
     def _normalised(
         self, graph: Graph, arcs: Arcs, edge_weight: Tensor | None, real: torch.dtype, backend: str
@@ -103,4 +105,6 @@ class GCNConv(DropIn, pyg.GCNConv):
         mask = self._mask(graph, arcs, real)
         if mask is not None:
             weight = mask if weight is None else weight * mask
-        return add(weighted_sum(backend, self.lin(x), weight, *arcs.flatten())[0], self.bias)
+        projected = self.lin(x)
+        check_tensor("lin's output", projected, (x.shape[0], "channels"), device=graph.device)
+        return add(weighted_sum(backend, projected, weight, *arcs.flatten())[0], self.bias)

@@ -146,8 +146,15 @@ class QAGNNConv(MessagePassing):
         table += torch.cat(
             [linear(codes[:, -types:], key_type), linear(codes[:, -2 * types : -types], message_type)], 1
         )
+        nodes = linear(x, from_x)
+        for part, shape in (
+            (queries, (x.shape[0], width)),
+            (nodes, (x.shape[0], 2 * width)),
+            (table, (kinds.codes.shape[0], 2 * width)),
+        ):
+            check_tensor("a projection's output", part, shape, (nodes.dtype,))
         arcs = Arcs(graph.plan.src, graph.plan.dst, True)
-        return qagnn(backend, queries, linear(x, from_x), table, mask, *arcs.flatten(), kinds.groups, self.heads)[0]
+        return qagnn(backend, queries, nodes, table, mask, *arcs.flatten(), kinds.groups, self.heads)[0]
 
     def _mask(self, graph: Graph, dtype: torch.dtype) -> Tensor | None:
         if not self.explain or self._edge_mask is None:

@@ -3,7 +3,6 @@
 import torch_geometric.nn as pyg
 from torch import Tensor
 from torch.nn.functional import embedding
-from torch_geometric.utils import is_sparse
 
 from .. import planning
 from ..backends.base import accumulation_dtype
@@ -14,7 +13,7 @@ from ..ops.arcs import Arcs
 from ..ops.attention import autocast
 from ..ops.rgcn import mean_weights, plan_pairs, rgcn
 from ..ops.sums import weighted_sum
-from .drop_in import DropIn, add, check_features, derive, plain_edges, plan_edges, typed
+from .drop_in import DropIn, add, check_features, derive, plain_edges, typed
 
 
 class RGCNConv(DropIn, pyg.RGCNConv):
@@ -22,6 +21,8 @@ class RGCNConv(DropIn, pyg.RGCNConv):
 
     ``edge_type`` may be left out if ``edge_index`` is a Graph that has types.
     """
+
+    # propagate_type: (x: Tensor, edge_type_ptr: OptTensor)
 
     sums = ("mean", "add", "sum")
 
@@ -39,9 +40,13 @@ class RGCNConv(DropIn, pyg.RGCNConv):
 
     def _matrices(self) -> Tensor:
         """``[relations, blocks, in / blocks, out / blocks]``."""
+        matrices, blocks = self.weight, self.num_blocks or 1
         if self.num_bases is not None:
-            return (self.comp @ self.weight.flatten(1)).view(self.num_relations, 1, -1, self.out_channels)
-        return self.weight.unsqueeze(1) if self.num_blocks is None else self.weight
+            matrices = (self.comp @ matrices.flatten(1)).unflatten(1, matrices.shape[1:])
+        matrices = matrices.unsqueeze(1) if self.num_blocks is None else matrices
+        shape = (self.num_relations, blocks, self.in_channels_l // blocks, self.out_channels // blocks)
+        check_tensor("weight", matrices, shape)
+        return matrices
 
     def _look_up(self, ids: Tensor | None, graph: Graph, arcs: Arcs, weight: Tensor | None, backend: str) -> Tensor:
         """With featureless nodes, an edge's message is a row of its relation's matrix."""
@@ -62,7 +67,6 @@ class RGCNConv(DropIn, pyg.RGCNConv):
         edge_type: Tensor | None = None,
     ) -> Tensor:
         like, root = self.weight, self.root
-        backend = self._choose(like, self._obstacle(edge_index))
         paired = isinstance(x, tuple)
         x_src, x_dst = x if isinstance(x, tuple) else (x, x)
         x_src = self._check_nodes("x[0]" if paired else "x", x_src, self.in_channels_l)
@@ -70,13 +74,13 @@ class RGCNConv(DropIn, pyg.RGCNConv):
         if paired or root_width not in (-1, self.in_channels_l):
             x_dst = self._check_nodes("x[1]" if paired else "x", x_dst, root_width)
         sources, destinations = (self.in_channels_l if side is None else side.shape[0] for side in (x_src, x_dst))
-        if self.flow != "source_to_target" and sources != destinations:
-            raise ValueError(f"x needs sides of one length under flow={self.flow!r}; got {sources} and {destinations}")
-        if not is_sparse(edge_index):
-            graph = typed(plan_edges(edge_index, (sources, destinations), like.device), edge_type, self.num_relations)
-        if backend == "pyg":
-            types = graph.plan.feature.key.long() if edge_type is None and not is_sparse(edge_index) else edge_type
-            return super().forward(x, plain_edges(edge_index), types)
+        backend = self._choose(like, self._obstacle(edge_index, (sources, destinations)))
+        graph = self._checked(edge_index, (sources, destinations), like.device)
+        if graph is not None:
+            graph = typed(graph, edge_type, self.num_relations)
+        if backend == "pyg" or graph is None:
+            types = graph.edge_type if graph is not None and edge_type is None else edge_type
+            return super().forward(x, plain_edges(edge_index), None if types is None else types.long())
 
         arcs, real = self._arcs(graph), accumulation_dtype(like.dtype)
         relations = list(graph.plan.feature)

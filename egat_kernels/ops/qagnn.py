@@ -1,7 +1,7 @@
 """``torch.ops.egat.qagnn``: dot-product attention with a table row per kind of arc, normalised over each sender.
 
-``queries`` is ``[N, H·C]`` and ``nodes`` ``[N, 2·H·C]``: keys, then values. ``table`` is ``[kinds, 2·H·C]``: what an arc
-adds to its receiver's key and to its sender's value. ``kinds`` groups the arcs and virtual loops by their row of it.
+``queries`` is ``[N, H·C]`` and ``nodes`` ``[N, 2·H·C]``: keys, then values. ``table`` is ``[kinds, 2·H·C]``: what an
+arc adds to its receiver's key and to its sender's value. ``kinds`` groups the arcs and virtual loops by table row.
 """
 
 from torch import Tensor
