@@ -24,9 +24,7 @@ def main() -> None:
         }
         counts = {name: np.bincount(rows, minlength=4 * len(examples)).reshape(-1, 4) for name, rows in counted.items()}
         linked = counts.pop("linked") > 0
-        print(
-            f"{split}: all options link in {linked.all(1).mean():.1%} of the questions, none in {1 - linked.any(1).mean():.1%}"
-        )
+        print(f"{split}: all options link in {linked.all(1).mean():.1%}, none in {1 - linked.any(1).mean():.1%}")
         for name, count in counts.items():
             decided = (count == count.max(1, keepdims=True)).sum(1) == 1
             right = count.argmax(1) == [question.answer for question in examples.questions]

@@ -17,13 +17,19 @@ from egat_medqa.linking import Linker
 from .data import real_inputs
 
 
+class LinkerWithoutClasses(Linker):
+    def _class_of(self, word: str) -> None:
+        return None
+
+
 def main() -> None:
     inputs = real_inputs()
     linker, literal = Linker(inputs.graph), Linker(inputs.graph, literal=True)
+    by_name = LinkerWithoutClasses(inputs.graph)
     options = {split: [o for q in questions for o in q.options] for split, questions in inputs.questions.items()}
     for split, texts in options.items():
-        before, after = (sum(bool(each.link(text)) for text in texts) / len(texts) for each in (literal, linker))
-        print(f"{split}: {before:.1%} of the options link literally, {after:.1%} in all")
+        shares = [sum(bool(each.link(text)) for text in texts) / len(texts) for each in (literal, by_name, linker)]
+        print("{}: {:.1%} of the options link literally, {:.1%} by name, {:.1%} with classes".format(split, *shares))
 
     added = [
         (index, mention)

@@ -45,9 +45,7 @@ def main() -> None:
     packed = pack(subgraph for item in work for subgraph in pipeline.subgraphs(*item))
     seconds, peak = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     nodes = len(packed["entity"]) / (4 * len(work))
-    print(
-        f"{len(work):,} questions, {len(graph.names):,} entities, {nodes:.0f} nodes each: {seconds:.1f} s, {peak:.2f} GiB"
-    )
+    print(f"{len(work):,} questions, {len(graph.names):,} entities, {nodes:.0f} nodes: {seconds:.1f} s, {peak:.2f} GiB")
 
 
 if __name__ == "__main__":

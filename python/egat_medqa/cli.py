@@ -20,20 +20,21 @@ app = typer.Typer(
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
+    rich_markup_mode=None,
 )
 log = logging.getLogger("egat_medqa")
 
 
 @app.command()
-@with_settings(DataSettings)
+@with_settings(DataSettings, data=MEDQA)
 def prepare(settings: dict[str, Any]) -> None:
-    """Download, link, embed and cut subgraphs into the cache, as train does when it must. Without --data: all MedQA."""
-    from .inputs import default_device, load_inputs
+    """Download, link and embed data into the cache. Optional: train does what is missing."""
+    from .inputs import device_for, load_inputs
     from .storage import cache_root
     from .subgraphs import NodeType
 
-    config = Config.of(**{"data": MEDQA} | settings)
-    inputs = load_inputs(config, default_device())
+    config = Config.of(**settings)
+    inputs = load_inputs(config, device_for(config.backend))
     pipeline, graph = inputs.pipeline(config), inputs.graph
     print(f"Graph: {len(graph.names):,} entities, {len(graph.relations):,} relations, {len(graph.triples):,} triples")
     for split, questions in inputs.questions.items():
@@ -56,7 +57,7 @@ def train(
     resume: Annotated[bool, typer.Option("--resume", help="Go on with the run in --out, with its settings.")] = False,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the run in --out.")] = False,
 ) -> None:
-    """Train a model, pick its epoch on dev and score it on test. Without --data: a small synthetic sample."""
+    """Train a model and score it. Without --data, on a small synthetic sample."""
     if resume and (overwrite or out is None):
         raise InputError("--resume needs --out, and excludes --overwrite")
     from . import runs, training
@@ -117,7 +118,7 @@ def ablate(
     seeds: Annotated[int, typer.Option(min=1, help="Runs of each variant, with seeds 0, 1, ...")] = 3,
     only: Annotated[list[str] | None, typer.Option(help="Run just this variant; may be repeated.")] = None,
 ) -> None:
-    """Train a grid of variants over several seeds. The same command again goes on where it stopped."""
+    """Train a grid of variants over seeds. The same command again goes on where it stopped."""
     from . import ablation
 
     variants = ablation.GRIDS[grid]

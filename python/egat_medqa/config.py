@@ -23,7 +23,7 @@ class _Settings(BaseModel):
 
 
 class DataSettings(_Settings):
-    """Data"""
+    """What decides the prepared data."""
 
     data: Annotated[
         str, _about("A folder with train, dev and test as .jsonl or .csv; 'medqa' (downloaded); or 'sample'.")
@@ -42,7 +42,7 @@ class DataSettings(_Settings):
     subgraph: Annotated[
         Literal["paths", "common", "hops"],
         _about("Add the neighbours that question and option share, that any two entities share, or all within --hops."),
-    ] = "common"
+    ] = "paths"
     hops: Annotated[int, _about("The reach of --subgraph hops.", ge=0, le=10)] = 2
     max_nodes: Annotated[int, _about("Nodes that a subgraph keeps, the most relevant first.", ge=2, le=10_000)] = 200
     relevance: Annotated[
@@ -53,13 +53,11 @@ class DataSettings(_Settings):
 
 
 class ModelSettings(_Settings):
-    """Model"""
-
     gnn: Annotated[Gnn, _about("The graph network; 'none' uses the text alone.")] = "egat"
     backend: Annotated[Literal["fused", "cpu", "cuda", "triton", "pyg"], _about("Which kernels run it.")] = "fused"
     freeze_encoder: Annotated[bool, _about("Keep the encoder's weights and embed each text once.")] = True
     lift_edges: Annotated[bool, _about("Add a node for each edge (the thesis's EGATv2).")] = False
-    width: Annotated[int, _about("Channels of a node or an edge.", ge=1, le=8192)] = 64
+    width: Annotated[int, _about("Channels of a node or an edge.", ge=1, le=8192)] = 32
     layers: Annotated[int, _about("Graph layers.", ge=1, le=100)] = 2
     heads: Annotated[int, _about("Attention heads; they share the width.", ge=1)] = 4
     dropout: Annotated[float, _about("Feature dropout.", ge=0, lt=1)] = 0.2
@@ -77,12 +75,10 @@ class ModelSettings(_Settings):
 
 
 class TrainingSettings(_Settings):
-    """Training"""
-
     epochs: Annotated[int, _about("Passes over the training questions.", ge=1)] = 8
     seed: Annotated[int, _about("Fixes the first weights, the order and the dropout.", ge=0, lt=2**32)] = 0
     batch_size: Annotated[int, _about("Questions per update, over all processes.", ge=1)] = 32
-    micro_batch_size: Annotated[int, _about("Questions in memory at once, per process.", ge=1)] = 16
+    micro_batch_size: Annotated[int, _about("Questions in memory at once, per process.", ge=1)] = 32
     optimizer: Annotated[Literal["adamw", "radam"], _about("Both with decoupled weight decay.")] = "adamw"
     lr: Annotated[float, _about("Learning rate of everything but the encoder.", gt=0)] = 1e-3
     encoder_lr: Annotated[float, _about("Learning rate of a fine-tuned encoder.", gt=0)] = 5e-5

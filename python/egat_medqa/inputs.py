@@ -6,6 +6,8 @@ from pathlib import Path
 import pooch
 import torch
 
+from egat_kernels import available_backends
+
 from . import download
 from .config import DEFAULT_ENCODER, MEDQA, SAMPLE, Config
 from .encoder import Encoder
@@ -43,8 +45,11 @@ class Inputs:
         return Pipeline(config, self.graph, self.encoder, self.scorer)
 
 
-def default_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+def device_for(backend: str) -> torch.device:
+    """A GPU if there is one, unless `backend` is the CPU's kernels."""
+    if backend not in available_backends():
+        raise InputError(f"--backend {backend} cannot run here; these can: {', '.join(available_backends())}")
+    return torch.device("cuda" if torch.cuda.is_available() and backend != "cpu" else "cpu")
 
 
 def with_absolute_paths(config: Config) -> Config:

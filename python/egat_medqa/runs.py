@@ -16,7 +16,7 @@ from .config import Config, flag
 from .encoder import Encoder
 from .errors import InputError
 from .evaluation import predictions, score_options
-from .inputs import Inputs, default_device
+from .inputs import Inputs, device_for
 from .knowledge import KnowledgeGraph
 from .model import QAModel
 from .pipeline import Pipeline
@@ -48,7 +48,7 @@ class Run:
         self.config = read_config(self.folder).replace(backend=backend)
         if not (self.folder / WEIGHTS).exists():
             raise InputError(f"{folder} has not finished training; go on with: train --resume --out {folder}")
-        self.device = default_device()
+        self.device = device_for(backend)
 
     @cached_property
     def pipeline(self) -> Pipeline:

@@ -10,11 +10,9 @@ from typing import Any
 import numpy as np
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
-from accelerate.utils import broadcast
+from accelerate.utils import broadcast, gather_object
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
-
-from egat_kernels import available_backends
 
 from . import runs
 from .batching import Examples
@@ -22,7 +20,7 @@ from .checkpoints import Progress, Weights, copy_weights, load_checkpoint, save_
 from .config import SAMPLE, Config
 from .errors import InputError
 from .evaluation import accuracy, predictions, score_options
-from .inputs import load_inputs, with_absolute_paths
+from .inputs import device_for, load_inputs, with_absolute_paths
 from .model import QAModel
 from .pipeline import Pipeline
 from .questions import json_lines
@@ -35,13 +33,13 @@ def train(config: Config, out: Path, *, resume: bool = False, overwrite: bool = 
     """Train into the folder `out`, and return what is written to its metrics.json."""
     accelerator = Accelerator(
         mixed_precision=config.mixed_precision,
-        cpu=not torch.cuda.is_available(),
+        cpu=device_for(config.backend).type == "cpu",
         # An encoder may have parts, such as BERT's pooler, that mean pooling never reaches.
         kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=not config.freeze_encoder)],
     )
     config = with_absolute_paths(config).replace(mixed_precision=accelerator.mixed_precision)
-    if config.backend != "fused" and config.backend not in available_backends():
-        raise InputError(f"--backend {config.backend} cannot run here; there are: {', '.join(available_backends())}")
+    if config.mixed_precision != "no" and not accelerator.native_amp:
+        raise InputError(f"--mixed-precision {config.mixed_precision} cannot run on {accelerator.device.type}")
     main = accelerator.is_main_process
     if main:
         runs.check_free(out, reuse=resume or overwrite)
@@ -75,9 +73,13 @@ class Trainer:
         self.best: Weights = {}
         self.progress = Progress()
         self.checkpoint = out / runs.CHECKPOINT
+        if len(set(gather_object([self.checkpoint.exists()]))) > 1:
+            raise InputError(f"to resume on several machines, each must see {self.checkpoint}")
         if self.checkpoint.exists():
             self.best, self.progress = load_checkpoint(self.checkpoint, self.model, self.optimizer, accelerator.scaler)
             log.info("Resuming after %d epochs and %d updates.", len(self.progress.history), self.progress.step)
+        if (done := len(self.progress.history)) > self.config.epochs:
+            raise InputError(f"{out} has already trained for {done} epochs; pass --epochs {done} or more")
         self.saved_at = time.monotonic()
 
     def fit(self, train: Examples, dev: Examples) -> None:
