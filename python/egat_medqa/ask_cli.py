@@ -1,0 +1,57 @@
+"""`egat-medqa ask` and `egat-medqa serve`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .errors import InputError, printable
+
+_Run = Annotated[Path, typer.Argument(help="A finished run's folder.", metavar="RUN")]
+_Backend = Annotated[str, typer.Option(help="Which kernels run the model.")]
+
+
+def ask(
+    run: _Run,
+    question: Annotated[str | None, typer.Option("--question", "-q", help="The question's text.")] = None,
+    option: Annotated[list[str] | None, typer.Option("--option", "-o", help="An option; give two or more.")] = None,
+    file: Annotated[
+        Path | None, typer.Option("--file", "-f", help="Questions as in a data set, or one in a .txt file.")
+    ] = None,
+    paths: Annotated[int, typer.Option(min=1, max=1000, help="Paths to show for each option.")] = 3,
+    without: Annotated[
+        list[str] | None, typer.Option(help="Remove the entity or edge with this id (see --json); may be repeated.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one line of JSON for each question.")] = False,
+    backend: _Backend = "fused",
+) -> None:
+    """Answer a question, with its linked entities and the strongest paths to each option."""
+    from .explain.files import read_asked
+    from .questions import Question
+
+    if (file is None) == (question is None) or (file and option):
+        raise InputError("give either --question with two or more of --option, or --file")
+    questions = read_asked(file) if file else [Question.of(question, option or [])]
+    from .ask import Answerer
+
+    answerer = Answerer(run, backend=backend)
+    for i, asked in enumerate(questions):
+        answer = answerer.explain(asked, without=without or (), paths=paths)
+        print(answer.to_json() if as_json else "\n" * (i > 0) + str(answer), flush=True)
+
+
+def serve(
+    run: _Run,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
+    host: Annotated[
+        str, typer.Option(help="The address to listen on. The page has no login: whoever reaches it can use it.")
+    ] = "127.0.0.1",
+    backend: _Backend = "fused",
+) -> None:
+    """Open a web page on which to ask questions and look into the answers."""
+    from .ask import Answerer
+    from .web.server import listen
+
+    server, address = listen(Answerer(run, backend=backend), host, port)
+    print(printable(f"Serving {run} at {address} (Ctrl+C stops it)"), flush=True)
+    server.run()

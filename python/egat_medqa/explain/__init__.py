@@ -1,0 +1,1 @@
+"""What lies behind an answer: the linked words, the subgraphs, their attention and their strongest paths."""

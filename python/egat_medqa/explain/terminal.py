@@ -1,0 +1,53 @@
+"""An answer as lines of text."""
+
+from collections.abc import Iterator
+
+from ..errors import printable
+from .notes import DISCLAIMER
+from .results import Answer, Option, Passage
+
+
+def describe(answer: Answer) -> str:
+    """Safe to print: control characters in texts and names are spelled out."""
+    return "\n".join(_lines(answer))
+
+
+def _lines(answer: Answer) -> Iterator[str]:
+    yield f"Question: {_text(answer.question)}"
+    yield f"  linked: {_links(answer.question)}"
+    for description in answer.removed.values():
+        yield f"  removed: {printable(description)}"
+    for option in sorted(answer.options, key=lambda option: -option.probability):
+        yield ""
+        yield from _option(answer, option)
+    yield ""
+    yield from (f"Note: {printable(note)}" for note in answer.notes)
+    yield DISCLAIMER
+
+
+def _option(answer: Answer, option: Option) -> Iterator[str]:
+    marks = {
+        "chosen": option.label == answer.prediction,
+        "right answer": option.label == answer.answer,
+        f"was {option.probability_before:.1%}": bool(answer.removed),
+    }
+    remarks = "".join(f"  [{mark}]" for mark, applies in marks.items() if applies)
+    yield f"{option.probability:6.1%}  {printable(option.label)}. {_text(option)}{remarks}"
+    yield f"        linked: {_links(option)}"
+    for path in option.paths:
+        yield f"        {path.strength:.3f}  {printable(str(path))}"
+    if option.links and option.nodes and not option.paths:
+        yield "        no path from the question"
+
+
+def _text(passage: Passage) -> str:
+    text, cut = passage.text, passage.cut
+    return printable(f"[cut: {text[:cut].rstrip()}] {text[cut:]}" if cut else text)
+
+
+def _links(passage: Passage) -> str:
+    found: dict[str, str] = {}
+    for link in passage.links:
+        words = passage.text[link.start : link.end]
+        found.setdefault(link.id, link.name if words.casefold() == link.name.casefold() else f'{link.name} ("{words}")')
+    return printable("; ".join(found.values())) or "nothing"
