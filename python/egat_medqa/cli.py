@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from . import ask_cli
 from .config import MEDQA, Config, DataSettings, ModelSettings, TrainingSettings
 from .errors import InputError, printable
 from .options import with_settings
@@ -129,6 +130,10 @@ def ablate(
     if fixed:
         log.info("The grid sets these itself: %s.", ", ".join(fixed))
     _report(ablation.ablate(Config.of(**settings), chosen, range(seeds), out))
+
+
+app.command()(ask_cli.ask)
+app.command()(ask_cli.serve)
 
 
 def _report(text: str) -> None:

@@ -1,4 +1,4 @@
-"""Multiple-choice questions, and the JSON Lines and CSV files that hold them."""
+"""Multiple-choice questions, and the JSON and CSV files that hold them."""
 
 import json
 import re
@@ -14,7 +14,8 @@ SPLITS = ("train", "dev", "test")
 MAX_CHARACTERS = 50_000
 MAX_OPTIONS = 1_000
 
-_SUFFIXES = (".jsonl", *TABLE_SUFFIXES)
+_VALUE_START = re.compile(r"[^\s,]")
+_SUFFIXES = (".jsonl", ".json", *TABLE_SUFFIXES)
 _SPLIT_WORDS = {"train": {"train"}, "dev": {"dev", "val", "valid", "validation"}, "test": {"test"}}
 _OPTION_HEADING = re.compile(r"(?:option|choice)?([a-z])|(?:option|choice)(\d+)")
 _QUESTION = frozenset({"question"})
@@ -104,14 +105,18 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _json_records(path: Path) -> Iterator[tuple[int, tuple[Any, ...]]]:
-    for line, text in enumerate(read_text(path).split("\n"), start=1):
-        if not text.strip():
-            continue
+    """Objects one after another, on one line each or on many; or one list of them."""
+    text = read_text(path).rstrip()
+    decoder = json.JSONDecoder(object_pairs_hook=_unique_keys, parse_float=str)
+    listed = text.lstrip().startswith("[") and text.endswith("]")
+    position, end = (text.index("[") + 1, len(text) - 1) if listed else (0, len(text))
+    line, counted = 1, 0
+    while start := _VALUE_START.search(text, position, end):
+        line, counted = line + text.count("\n", counted, start.start()), start.start()
         try:
-            record = json.loads(text, object_pairs_hook=_unique_keys, parse_float=str)
+            record, position = decoder.raw_decode(text, start.start())
         except (ValueError, RecursionError) as error:
-            cause = f"{error.msg} at column {error.colno}" if isinstance(error, json.JSONDecodeError) else error
-            raise InputError.at(path, line, f"not one JSON object on one line ({cause})") from error
+            raise InputError.at(path, line, f"the record that starts here is not valid JSON ({error})") from error
         if not isinstance(record, dict):
             raise InputError.at(path, line, "expected an object with question, options and answer")
         fields = {heading(key): value for key, value in record.items()}
@@ -148,9 +153,9 @@ def _table_records(path: Path) -> Iterator[tuple[int, tuple[Any, ...]]]:
 
 def read_questions(path: Path, *, need_answers: bool = True) -> list[Question]:
     if path.suffix.lower() not in _SUFFIXES:
-        raise InputError(f"{path}: questions must be in a .jsonl, .csv or .tsv file")
+        raise InputError(f"{path}: questions must be in a .jsonl, .json, .csv or .tsv file")
     questions = []
-    for line, fields in (_json_records if path.suffix.lower() == ".jsonl" else _table_records)(path):
+    for line, fields in (_table_records if path.suffix.lower() in TABLE_SUFFIXES else _json_records)(path):
         try:
             questions.append(Question.of(*fields))
         except InputError as error:

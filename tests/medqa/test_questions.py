@@ -55,6 +55,12 @@ def test_json_lines_take_lists_answer_texts_and_windows_files(tmp_path):
     assert read(tmp_path, json_lines(records).replace("\n", "\r\n\r\n").encode("utf-8-sig"), "dev.jsonl") == EXPECTED
 
 
+def test_json_may_be_a_list_or_one_object_on_many_lines(tmp_path):
+    records = [question.to_json() for question in EXPECTED]
+    assert read(tmp_path, json.dumps(records, indent=2), "q.json") == EXPECTED
+    assert read(tmp_path, json.dumps(records[0], indent=2), "q.json") == EXPECTED[:1]
+
+
 def test_a_lone_letter_is_a_label_even_for_blood_groups():
     assert Question.of("Which group?", ["B", "A", "O"], "A").answer == 0
     assert Question.of("Which group?", ["B", "A", "O"], "A", "B").answer == 1
@@ -77,8 +83,8 @@ def test_a_lone_letter_is_a_label_even_for_blood_groups():
         ("a.csv", CSV.replace("A,B,C", "A,B,D"), "line 1: the column 'D' looks like an option"),
         ("a.csv", CSV.partition("\n")[2], "line 1: expected the header"),
         ("a.csv", "question,A,B,answer\n", "holds no questions"),
-        ("a.jsonl", GOOD_LINE + '\n{"question": "cut', "line 3: not one JSON object"),
-        ("a.jsonl", GOOD_LINE + "[" * 100_000, "line 2: not one JSON object"),
+        ("a.jsonl", GOOD_LINE + '\n{"question": "cut', "line 3: .*not valid JSON"),
+        ("a.jsonl", GOOD_LINE + "[" * 100_000, "line 2: .*not valid JSON"),
         ("a.jsonl", GOOD_LINE + "[1]", "line 2: expected an object"),
         ("a.jsonl", GOOD_LINE.replace('"B"', '"A"'), "line 1: .*a key is repeated"),
         (
@@ -89,6 +95,8 @@ def test_a_lone_letter_is_a_label_even_for_blood_groups():
         ("a.jsonl", GOOD_LINE.replace('"q"', "[]"), "line 1: the question must be text"),
         ("a.jsonl", GOOD_LINE.replace('"q"', '"\\ud800"'), "line 1: .*half of a Unicode character"),
         ("a.jsonl", GOOD_LINE.replace('"q"', json.dumps("q" * (MAX_CHARACTERS + 1))), "line 1: .*the limit is"),
+        ("a.json", f"[\n{GOOD_LINE},\n{{}}\n]", "line 4: the options must be"),
+        ("a.json", f"[{GOOD_LINE},{GOOD_LINE}", "line 1: .*not valid JSON"),
         ("a.xlsx", "", "must be in a .jsonl"),
     ],
     ids=lambda value: value[-30:],
