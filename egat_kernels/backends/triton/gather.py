@@ -17,6 +17,7 @@ from .tuning import TUNING
 
 UNSPLIT = 30  # no group holds 2 ** 30 arcs
 MOST_UNITS = 32  # a program waits for its longest unit
+Step = tuple[tl.tensor, ...]  # a tile for each arc of a step
 
 
 @triton.jit
@@ -70,77 +71,71 @@ def _gather(
     CHANNELS: tl.constexpr,
 ) -> None:
     """Units are blocks of ``2 ** unit_bits`` arcs, summed into ``partial`` from ``first_slot`` on; or if 0, groups."""
-    # Tiles are [STEP, UNITS, HEADS, CHANNELS]. The arcs of a step come first, so that one thread holds them all.
+    # Tiles are [UNITS, HEADS, CHANNELS]. The STEP arcs of a step are unrolled, so that one thread holds them all.
     program, heads = program_heads(H, HEADS)
-    lane = tl.arange(0, STEP)[:, None, None, None]
-    unit = program * UNITS + tl.arange(0, UNITS)[None, :, None, None]
-    head = heads[None, None, :, None]
-    live = unit < units
-    if unit_bits == 0:
-        row = unit
-        begin, end = tl.load(ptr + row, live, 0), tl.load(ptr + row + 1, live, 0)
-    else:
-        begin = tl.where(live, unit, 0) << unit_bits
-        end = begin + (1 << unit_bits)
-        live &= end <= tl.load(ptr + groups)
-        row = tl.load(key + tl.load(members + begin, live, 0), live, 0)
-        live &= end <= tl.load(ptr + row + 1, live, 0)
-        end = tl.where(live, end, begin)
+    unit, head = program * UNITS + tl.arange(0, UNITS)[:, None, None], heads[None, :, None]
+    # Masks tell the kinds of unit apart: with branches here, Triton 3.6 fails to compile some shapes.
+    is_group, is_block = (unit < units) & flag(unit_bits == 0), (unit < units) & flag(unit_bits > 0)
+    block_begin = unit << unit_bits
+    block_end = block_begin + (1 << unit_bits)
+    is_block &= block_end <= tl.load(ptr + groups, unit_bits > 0, 0)
+    row = tl.where(is_group, unit, tl.load(key + tl.load(members + block_begin, is_block, 0), is_block, 0))
+    begin, end = tl.load(ptr + row, is_group, 0), tl.load(ptr + row + 1, is_group | is_block, 0)
+    is_block &= block_end <= end
+    begin, end = tl.where(is_block, block_begin, begin), tl.where(is_block, block_end, tl.where(is_group, end, 0))
+
     first_tile, tiles = _split(begin, end, tile_bits)
-    real_arcs = end - begin - (tiles << tile_bits)
-    all_arcs = real_arcs + (live & (row < loops) & flag(unit_bits == 0)).to(tl.int32)
-    most_arcs = tl.max(all_arcs)
+    first_bundle, bundles = _split(first_tile, first_tile + tiles, bundle_bits)
+    loose_tiles, real_arcs = tiles - (bundles << bundle_bits), end - begin - (tiles << tile_bits)
+    all_arcs = real_arcs + (is_group & (row < loops)).to(tl.int32)
+    most_arcs, most_parts = tl.max(all_arcs), tl.max(loose_tiles + bundles)
 
     for panel in range(0, C, CHANNELS):
-        channel = panel + tl.arange(0, CHANNELS)[None, None, None, :]
+        channel = panel + tl.arange(0, CHANNELS)[None, None, :]
         column, inside = head * C + channel, (head < H) & (channel < C)
-        total = tl.full((1, UNITS, HEADS, CHANNELS), 0.0, tl.float32)
-        own = load_rows(y, row, Y_STRIDE, column, live & inside)
-        if ACCUMULATE and out is not None:
-            total += load_rows(out, row, OUT_STRIDE, column, live & inside & flag(unit_bits == 0))
-        against = own
-        if GATED and dots is not None:
-            against = tl.load(att + column, inside, 0.0)
+        total = load_rows(out if ACCUMULATE else None, row, OUT_STRIDE, column, is_group & inside)
+        own = load_rows(y, row, Y_STRIDE, column, (all_arcs > 0) & inside)
+        against = tl.load(att + column, inside, 0.0) if GATED and dots is not None else own
 
         for start in range(0, most_arcs, STEP):
-            k = start + lane
-            taken = k < all_arcs
-            arc = tl.load(members + _skip(begin + k, first_tile, tiles, tile_bits), k < real_arcs, 0)
-            arc = tl.where(k < real_arcs, arc, arcs + row)
-            scored = taken & (head < H)
-            value = load_rows(x, look_up(index, arc, taken), X_STRIDE, column, taken & inside)
-            if GATED:
-                value = value + load_rows(z, look_up(z_index, arc, taken), Z_STRIDE, column, taken & inside) + own
-            if out is not None:
-                message = value
+            # Each link of the chain from position to arc to row is loaded for the whole step before the next is.
+            step, sources, values, weights = (), (), (), ()  # type: Step, Step, Step, Step
+            for k in tl.static_range(STEP):
+                is_real = start + k < real_arcs
+                arc = tl.load(members + _skip(begin + start + k, first_tile, tiles, tile_bits), is_real, 0)
+                step += (tl.where(is_real, arc, arcs + row),)
+            for k in tl.static_range(STEP):
+                sources += (look_up(index, step[k], start + k < all_arcs),)
+            for k in tl.static_range(STEP):
+                taken = start + k < all_arcs
+                value = load_rows(x, sources[k], X_STRIDE, column, taken & inside)
                 if GATED:
-                    message = tl.where(taken, leaky_rate(value, slope), 0.0)
-                if weight is not None:
-                    message *= load_rows(weight, arc, H, head, scored)
-                total += tl.sum(message, 0, keep_dims=True)
-            if dots is not None:
-                if GATED:
-                    value = leaky(value, slope)
-                dot = tl.sum(value * against, 3, keep_dims=True)
-                if ACCUMULATE and out is None:
-                    dot += load_rows(dots, arc, H, head, scored)
-                elif C > CHANNELS:
-                    dot += load_rows(dots, arc, H, head, scored & flag(panel > 0))
-                store_rows(dots, arc, H, head, scored, dot)
+                    value += load_rows(z, look_up(z_index, step[k], taken), Z_STRIDE, column, taken & inside)
+                values += (value,)
+                weights += (taken if weight is None else load_rows(weight, step[k], H, head, taken & (head < H)),)
+
+            for k in tl.static_range(STEP):
+                if out is not None:
+                    message = leaky_rate(values[k] + own, slope) if GATED else values[k]
+                    total += message * weights[k].to(tl.float32)
+                if dots is not None:
+                    dot = tl.sum((leaky(values[k] + own, slope) if GATED else values[k]) * against, 2, keep_dims=True)
+                    scored = (start + k < all_arcs) & (head < H)
+                    if ACCUMULATE and out is None:
+                        dot += load_rows(dots, step[k], H, head, scored)
+                    elif C > CHANNELS:
+                        dot += load_rows(dots, step[k], H, head, scored & flag(panel > 0))
+                    store_rows(dots, step[k], H, head, scored, dot)
 
         if out is not None:
-            first_bundle, bundles = _split(first_tile, first_tile + tiles, bundle_bits)
-            loose = tiles - (bundles << bundle_bits)
-            for start in range(0, tl.max(loose + bundles), STEP):
-                k = start + lane
-                tile = _skip(first_tile + k, first_bundle, bundles, bundle_bits)
-                slot = tl.where(k < loose, tile, (arcs >> tile_bits) + first_bundle + k - loose)
-                parts = load_rows(partial, slot, H * C, column, (k < loose + bundles) & inside)
-                total += tl.sum(parts, 0, keep_dims=True)
-            if unit_bits == 0:
-                store_rows(out, row, OUT_STRIDE, column, live & inside, total)
-            else:
-                store_rows(partial, first_slot + unit, H * C, column, live & inside, total)
+            for start in range(0, most_parts, STEP):
+                for k in tl.static_range(STEP):
+                    part = start + k
+                    tile = _skip(first_tile + part, first_bundle, bundles, bundle_bits)
+                    slot = tl.where(part < loose_tiles, tile, (arcs >> tile_bits) + first_bundle + part - loose_tiles)
+                    total += load_rows(partial, slot, H * C, column, (part < loose_tiles + bundles) & inside)
+            store_rows(out, row, OUT_STRIDE, column, is_group & inside, total)
+            store_rows(partial, first_slot + unit, H * C, column, is_block & inside, total)
         if dots is not None and C > CHANNELS:
             tl.debug_barrier()  # the next panel adds to these dots, perhaps from another thread
 

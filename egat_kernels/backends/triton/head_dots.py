@@ -85,29 +85,29 @@ def _head_dots_backward(
     second_att = _vector(att, 1, K, ATT_STRIDE, column, inside)
     third_att = _vector(att, 2, K, ATT_STRIDE, column, inside)
 
-    first = tl.full((1, HEADS, CHANNELS), 0.0, tl.float32)
+    first = tl.full((ROWS, HEADS, CHANNELS), 0.0, tl.float32)
     second, third = first, first
     for start in range(part * ROWS, rows, parts * ROWS):
         row = (start + tl.arange(0, ROWS)).to(tl.int64)[:, None, None]
         live, scored = (row < rows) & inside, (row < rows) & (head < H)
         value = load_rows(x, row, X_STRIDE, column, live)
         score_grad = load_rows(grad, row, H, head, scored)
-        first += tl.sum(value * score_grad, 0, keep_dims=True)
+        first += value * score_grad
         result = score_grad * first_att
         if K > 1:
             score_grad = load_rows(grad, row + rows, H, head, scored)
-            second += tl.sum(value * score_grad, 0, keep_dims=True)
+            second += value * score_grad
             result += score_grad * second_att
         if K > 2:
             score_grad = load_rows(grad, row + rows + rows, H, head, scored)
-            third += tl.sum(value * score_grad, 0, keep_dims=True)
+            third += value * score_grad
             result += score_grad * third_att
         if ACCUMULATE:
             result += load_rows(grad_x, row, GRAD_X_STRIDE, column, live)
         store_rows(grad_x, row, GRAD_X_STRIDE, column, live, result)
     sums = (first, second, third)
     for k in tl.static_range(K):
-        store_rows(partial, part * K + k, H * C, column, inside, sums[k])
+        store_rows(partial, part * K + k, H * C, column, inside, tl.sum(sums[k], 0, keep_dims=True))
 
 
 @kernel()
@@ -147,9 +147,9 @@ def head_dots(kernels: Kernels, call: HeadDots) -> None:
 def head_dots_backward(kernels: Kernels, call: HeadDotsBackward) -> None:
     rows, heads, width = call.x.shape
     head_tile, channels, head_tiles = TUNING.row_shape(heads, width)
-    row_tile = max(TUNING.dots_tile // (head_tile * max(channels, 8)), 1)
+    row_tile = max(TUNING.dots_tile // (2 * head_tile * max(channels, 8)), 1)
     tiles = head_tiles * cdiv(width, channels)
-    parts = max(min(cdiv(rows, 4 * row_tile), TUNING.dots_parts // tiles), 1)
+    parts = max(min(cdiv(rows, 8 * row_tile), TUNING.dots_parts // tiles), 1)
     partial = call.grad_att if parts == 1 else kernels.empty((parts, *call.att.shape), torch.float32)
     _head_dots_backward(
         parts * tiles,

@@ -8,9 +8,9 @@ from torch import Tensor
 
 from ..base import Kernels
 from ..primitives import Line, LineFactors, LineMerge, LineMergeBackward, TopKeys
-from .groups import claim, launch_groups, watched_group
+from .groups import claim, extent, launch_groups, team_max, team_sum
 from .launch import Kernel, cdiv, kernel
-from .maths import INFINITY, flag, larger, leaky, leaky_rate, load_rows, program_heads, store_rows
+from .maths import INFINITY, flag, larger, leaky, leaky_rate, load_rows, store_rows
 
 WARPS, ELEMENTS = 4, 256
 # A top key that leads by more than this would cancel when subtracted from its own row's sum.
@@ -29,29 +29,26 @@ def _top_keys(
     watchers: tl.int32,
     H: tl.constexpr,
     LONG: tl.constexpr,
-    STEP: tl.constexpr,
-    GROUPS: tl.constexpr,
+    LANES: tl.constexpr,
+    TEAM: tl.constexpr,
     HEADS: tl.constexpr,
 ) -> None:
-    program, heads = program_heads(H, HEADS)
-    head = heads[None, None, :]
-    watched = watched_group(key, ptr, members, program, groups, watchers, LONG)
-    for alone in tl.static_range(2):
-        if (watched if alone else program - watchers) >= 0:
-            row, live, begin, size, lane = claim(ptr, watched, program - watchers, groups, alone, LONG, STEP, GROUPS)
-            first = tl.full((lane.shape[0], row.shape[1], HEADS), -INFINITY, tl.float32)
-            second = first
-            for start in range(0, tl.max(size), lane.shape[0]):
-                taken = start + lane < size
-                source = tl.load(feature + tl.load(members + begin + start + lane, taken, 0), taken, 0)
-                score = tl.where(taken, load_rows(key_score, source, H, head, taken & (head < H)), -INFINITY)
-                second = tl.where(score > first, first, larger(second, score))
-                first = larger(first, score)
-            best = tl.max(first, 0, keep_dims=True)
-            holders = tl.sum((first == best).to(tl.int32), 0, keep_dims=True)
-            runner_up = tl.max(tl.where(first == best, second, first), 0, keep_dims=True)
-            store_rows(top, row, H, head, live & (head < H), best)
-            store_rows(top, groups + row, H, head, live & (head < H), tl.where(holders > 1, best, runner_up))
+    busy, team, row, head, rank, live = claim(key, ptr, members, groups, watchers, H, LONG, LANES, TEAM, HEADS)
+    if busy:
+        begin, size, live = extent(ptr, row, live, team, LONG, TEAM)
+        first = tl.full((LANES,), -INFINITY, tl.float32)
+        second = first
+        for start in range(0, tl.max(size), team):
+            taken = start + rank < size
+            source = tl.load(feature + tl.load(members + begin + start + rank, taken, 0), taken, 0)
+            score = tl.where(taken, load_rows(key_score, source, H, head, taken), -INFINITY)
+            second = tl.where(score > first, first, larger(second, score))
+            first = larger(first, score)
+        best = team_max(first, team, TEAM, HEADS)
+        holders = team_sum((first == best).to(tl.int32), team, TEAM, HEADS)
+        runner_up = team_max(tl.where(first == best, second, first), team, TEAM, HEADS)
+        store_rows(top, row, H, head, live & (rank == 0), best)
+        store_rows(top, groups + row, H, head, live & (rank == 0), tl.where(holders > 1, best, runner_up))
 
 
 @triton.jit

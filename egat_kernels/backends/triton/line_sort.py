@@ -66,7 +66,7 @@ def _unsorted(
     return tl.load(tl.where(is_key, key_arcs, query_arcs) + place, mask, 0) + tl.where(is_key, 0, arcs)
 
 
-@kernel("position")
+@kernel("position", registers=64)
 def _count_ranks(
     src_key: tl.tensor,
     src_ptr: tl.tensor,

@@ -10,9 +10,9 @@ import triton.language as tl
 
 from ..base import Kernels
 from ..primitives import Logits, LoopFill, LoopRule, Softmax, SoftmaxBackward
-from .groups import claim, launch_groups, watched_group
+from .groups import claim, extent, launch_groups, team_max, team_sum
 from .launch import Kernel, kernel
-from .maths import INFINITY, larger, leaky, leaky_rate, load_rows, look_up, program_heads, store_rows
+from .maths import INFINITY, larger, leaky, leaky_rate, load_rows, look_up, store_rows
 
 MISSING, REPLACE = tl.constexpr(LoopRule.MISSING.value), tl.constexpr(LoopRule.REPLACE.value)
 MEAN, GIVEN = tl.constexpr(LoopFill.MEAN.value), tl.constexpr(LoopFill.GIVEN.value)
@@ -31,10 +31,9 @@ def _arc_scores(
     H: tl.constexpr,
 ) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
     """The arcs' scores before LeakyReLU, their own terms in those, and their neighbours."""
-    mask = taken & (head < H)
     other = look_up(neighbour, arc, taken)
-    term = load_rows(arc_score, look_up(arc_index, arc, taken), H, head, mask)
-    return base + load_rows(neighbour_score, other, H, head, mask) + term, term, other
+    term = load_rows(arc_score, look_up(arc_index, arc, taken), H, head, taken)
+    return base + load_rows(neighbour_score, other, H, head, taken) + term, term, other
 
 
 @triton.jit
@@ -46,22 +45,23 @@ def _loop_score(
     row: tl.tensor,
     arcs: tl.tensor,
     looped: tl.tensor,
-    terms: tl.tensor,
-    size: tl.tensor,
+    mean: tl.tensor,
     head: tl.tensor,
     H: tl.constexpr,
     FILL: tl.constexpr,
-) -> tuple[tl.tensor, tl.tensor]:
-    """The virtual loop's score, and the share of each real arc in its edge feature."""
-    mask = looped & (head < H)
-    score = base + load_rows(neighbour_score, row, H, head, mask)
-    share = tl.full(size.shape, 0.0, tl.float32)
+) -> tl.tensor:
+    score = base + load_rows(neighbour_score, row, H, head, looped)
     if FILL == MEAN:
-        share = tl.where(size > 0, 1.0 / size.to(tl.float32), 0.0)
-        score += tl.sum(terms, 0, keep_dims=True) * share
+        score += mean
     elif FILL == GIVEN:
-        score += load_rows(arc_score, look_up(arc_index, arcs + row, looped), H, head, mask)
-    return score, share
+        score += load_rows(arc_score, look_up(arc_index, arcs + row, looped), H, head, looped)
+    return score
+
+
+@triton.jit
+def _share(size: tl.tensor, FILL: tl.constexpr) -> tl.tensor:
+    """Each real arc's share in the virtual loop's edge feature."""
+    return tl.where(size > 0, 1.0 / size.to(tl.float32), 0.0) if FILL == MEAN else 0.0
 
 
 @triton.jit
@@ -91,57 +91,53 @@ def _softmax(
     RULE: tl.constexpr,
     FILL: tl.constexpr,
     LONG: tl.constexpr,
-    STEP: tl.constexpr,
-    GROUPS: tl.constexpr,
+    LANES: tl.constexpr,
+    TEAM: tl.constexpr,
     HEADS: tl.constexpr,
 ) -> None:
-    program, heads = program_heads(H, HEADS)
-    head = heads[None, None, :]
-    watched = watched_group(key, ptr, members, program, groups, watchers, LONG)
-    for alone in tl.static_range(2):
-        if (watched if alone else program - watchers) >= 0:
-            row, live, begin, size, lane = claim(ptr, watched, program - watchers, groups, alone, LONG, STEP, GROUPS)
-            base, longest = load_rows(row_score, row, H, head, live & (head < H)), tl.max(size)
+    busy, team, row, head, rank, live = claim(key, ptr, members, groups, watchers, H, LONG, LANES, TEAM, HEADS)
+    if busy:
+        begin, size, live = extent(ptr, row, live, team, LONG, TEAM)
+        base, longest, share = load_rows(row_score, row, H, head, live), tl.max(size), _share(size, FILL)
+        looped = live & (row < loops)
 
-            # Each lane keeps an online softmax of its own, so that threads meet only once.
-            totals = tl.full((lane.shape[0], row.shape[1], HEADS), 0.0, tl.float32)
-            terms, peaks, real_loops = totals, totals - INFINITY, totals.to(tl.int32)
-            for start in range(0, longest, lane.shape[0]):
-                taken = start + lane < size
-                arc = tl.load(members + begin + start + lane, taken, 0)
-                score, term, other = _arc_scores(
-                    neighbour, neighbour_score, arc_score, arc_index, base, arc, taken, head, H
-                )
-                counts = taken & (other != row) if RULE == REPLACE else taken
-                logit = tl.where(counts, leaky(score, slope), -INFINITY)
-                higher = larger(peaks, logit)
-                totals = totals * tl.exp(peaks - _finite(higher)) + tl.exp(logit - _finite(higher))
-                peaks = higher
-                terms += term
-                real_loops |= (taken & (other == row)).to(tl.int32)
-
-            looped = live & (row < loops)
-            loop_score, share = _loop_score(
-                neighbour_score, arc_score, arc_index, base, row, arcs, looped, terms, size, head, H, FILL
+        # Each lane keeps an online softmax of its own, so that the lanes meet only after the walk.
+        totals = tl.full((LANES,), 0.0, tl.float32)
+        terms, peaks, real_loops = totals, totals - INFINITY, totals
+        for start in range(0, longest, team):
+            taken = start + rank < size
+            arc = tl.load(members + begin + start + rank, taken, 0)
+            score, term, other = _arc_scores(
+                neighbour, neighbour_score, arc_score, arc_index, base, arc, taken, head, H
             )
-            loop_counts = looped & (tl.max(real_loops, 0, keep_dims=True) == 0) if RULE == MISSING else looped
-            loop_logit = tl.where(loop_counts, leaky(loop_score, slope), -INFINITY)
-            peak = _finite(larger(tl.max(peaks, 0, keep_dims=True), loop_logit))
-            loop_weight = tl.exp(loop_logit - peak)
-            scale = 1.0 / (tl.sum(totals * tl.exp(peaks - peak), 0, keep_dims=True) + loop_weight)
-            loop_weight *= scale
-            store_rows(weight, arcs + row, H, head, looped & (head < H), loop_weight)
+            counts = taken & (other != row) if RULE == REPLACE else taken
+            logit = tl.where(counts, leaky(score, slope), -INFINITY)
+            higher = larger(peaks, logit)
+            totals = totals * tl.exp(peaks - _finite(higher)) + tl.exp(logit - _finite(higher))
+            peaks = higher
+            terms += term
+            real_loops = tl.where(taken & (other == row), 1.0, real_loops)
 
-            for start in range(0, longest, lane.shape[0]):
-                taken = start + lane < size
-                arc = tl.load(members + begin + start + lane, taken, 0)
-                score, term, other = _arc_scores(
-                    neighbour, neighbour_score, arc_score, arc_index, base, arc, taken, head, H
-                )
-                counts = taken & (other != row) if RULE == REPLACE else taken
-                alpha = tl.exp(tl.where(counts, leaky(score, slope), -INFINITY) - peak) * scale
-                store_rows(weight, arc, H, head, taken & (head < H), alpha)
-                store_rows(edge_weight, arc, H, head, taken & (head < H), alpha + loop_weight * share)
+        mean = team_sum(terms, team, TEAM, HEADS) * share
+        loop_score = _loop_score(neighbour_score, arc_score, arc_index, base, row, arcs, looped, mean, head, H, FILL)
+        loop_counts = looped & (team_sum(real_loops, team, TEAM, HEADS) == 0) if RULE == MISSING else looped
+        loop_logit = tl.where(loop_counts, leaky(loop_score, slope), -INFINITY)
+        peak = _finite(larger(team_max(peaks, team, TEAM, HEADS), loop_logit))
+        loop_weight = tl.exp(loop_logit - peak)
+        scale = 1.0 / (team_sum(totals * tl.exp(peaks - peak), team, TEAM, HEADS) + loop_weight)
+        loop_weight *= scale
+        store_rows(weight, arcs + row, H, head, looped & (rank == 0), loop_weight)
+
+        for start in range(0, longest, team):
+            taken = start + rank < size
+            arc = tl.load(members + begin + start + rank, taken, 0)
+            score, term, other = _arc_scores(
+                neighbour, neighbour_score, arc_score, arc_index, base, arc, taken, head, H
+            )
+            counts = taken & (other != row) if RULE == REPLACE else taken
+            alpha = tl.exp(tl.where(counts, leaky(score, slope), -INFINITY) - peak) * scale
+            store_rows(weight, arc, H, head, taken, alpha)
+            store_rows(edge_weight, arc, H, head, taken, alpha + loop_weight * share)
 
 
 @kernel()
@@ -168,54 +164,48 @@ def _softmax_backward(
     H: tl.constexpr,
     FILL: tl.constexpr,
     LONG: tl.constexpr,
-    STEP: tl.constexpr,
-    GROUPS: tl.constexpr,
+    LANES: tl.constexpr,
+    TEAM: tl.constexpr,
     HEADS: tl.constexpr,
 ) -> None:
-    program, heads = program_heads(H, HEADS)
-    head = heads[None, None, :]
-    watched = watched_group(key, ptr, members, program, groups, watchers, LONG)
-    for alone in tl.static_range(2):
-        if (watched if alone else program - watchers) >= 0:
-            row, live, begin, size, lane = claim(ptr, watched, program - watchers, groups, alone, LONG, STEP, GROUPS)
-            base, longest = load_rows(row_score, row, H, head, live & (head < H)), tl.max(size)
+    busy, team, row, head, rank, live = claim(key, ptr, members, groups, watchers, H, LONG, LANES, TEAM, HEADS)
+    if busy:
+        begin, size, live = extent(ptr, row, live, team, LONG, TEAM)
+        base, longest, share = load_rows(row_score, row, H, head, live), tl.max(size), _share(size, FILL)
+        looped = live & (row < loops)
 
-            deltas = tl.full((lane.shape[0], row.shape[1], HEADS), 0.0, tl.float32)
-            terms, edge_grads, totals = deltas, deltas, deltas
-            for start in range(0, longest, lane.shape[0]):
-                taken = start + lane < size
-                arc, mask = tl.load(members + begin + start + lane, taken, 0), taken & (head < H)
-                edge_grad = load_rows(grad_edge_weight, arc, H, head, mask)
-                deltas += load_rows(weight, arc, H, head, mask) * (
-                    load_rows(grad_weight, arc, H, head, mask) + edge_grad
-                )
-                if FILL == MEAN:
-                    edge_grads += edge_grad
-                    terms += load_rows(arc_score, look_up(arc_index, arc, taken), H, head, mask)
-
-            looped = live & (row < loops)
-            loop_mask = looped & (head < H)
-            loop_score, share = _loop_score(
-                neighbour_score, arc_score, arc_index, base, row, arcs, looped, terms, size, head, H, FILL
-            )
-            loop_weight = load_rows(weight, arcs + row, H, head, loop_mask)
-            loop_grad = load_rows(grad_weight, arcs + row, H, head, loop_mask)
+        deltas = tl.full((LANES,), 0.0, tl.float32)
+        terms, edge_grads, totals = deltas, deltas, deltas
+        for start in range(0, longest, team):
+            taken = start + rank < size
+            arc = tl.load(members + begin + start + rank, taken, 0)
+            edge_grad = load_rows(grad_edge_weight, arc, H, head, taken)
+            deltas += load_rows(weight, arc, H, head, taken) * (load_rows(grad_weight, arc, H, head, taken) + edge_grad)
             if FILL == MEAN:
-                loop_grad += tl.sum(edge_grads, 0, keep_dims=True) * share
-            delta = tl.sum(deltas, 0, keep_dims=True) + tl.where(looped, loop_weight * loop_grad, 0.0)
-            loop_grad = tl.where(looped, loop_weight * (loop_grad - delta) * leaky_rate(loop_score, slope), 0.0)
-            store_rows(grad_logit, arcs + row, H, head, loop_mask, loop_grad)
+                edge_grads += edge_grad
+                terms += load_rows(arc_score, look_up(arc_index, arc, taken), H, head, taken)
 
-            for start in range(0, longest, lane.shape[0]):
-                taken = start + lane < size
-                arc, mask = tl.load(members + begin + start + lane, taken, 0), taken & (head < H)
-                score = _arc_scores(neighbour, neighbour_score, arc_score, arc_index, base, arc, taken, head, H)[0]
-                grad = load_rows(grad_weight, arc, H, head, mask) + load_rows(grad_edge_weight, arc, H, head, mask)
-                grad = load_rows(weight, arc, H, head, mask) * (grad - delta) * leaky_rate(score, slope)
-                store_rows(grad_logit, arc, H, head, mask, grad)
-                store_rows(grad_arc_score, arc, H, head, mask, grad + loop_grad * share)
-                totals += tl.where(taken, grad, 0.0)
-            store_rows(grad_row_score, row, H, head, live & (head < H), tl.sum(totals, 0, keep_dims=True) + loop_grad)
+        mean = team_sum(terms, team, TEAM, HEADS) * share
+        loop_score = _loop_score(neighbour_score, arc_score, arc_index, base, row, arcs, looped, mean, head, H, FILL)
+        loop_weight = load_rows(weight, arcs + row, H, head, looped)
+        loop_grad = load_rows(grad_weight, arcs + row, H, head, looped)
+        if FILL == MEAN:
+            loop_grad += team_sum(edge_grads, team, TEAM, HEADS) * share
+        delta = team_sum(deltas, team, TEAM, HEADS) + tl.where(looped, loop_weight * loop_grad, 0.0)
+        loop_grad = tl.where(looped, loop_weight * (loop_grad - delta) * leaky_rate(loop_score, slope), 0.0)
+        store_rows(grad_logit, arcs + row, H, head, looped & (rank == 0), loop_grad)
+
+        for start in range(0, longest, team):
+            taken = start + rank < size
+            arc = tl.load(members + begin + start + rank, taken, 0)
+            score = _arc_scores(neighbour, neighbour_score, arc_score, arc_index, base, arc, taken, head, H)[0]
+            grad = load_rows(grad_weight, arc, H, head, taken) + load_rows(grad_edge_weight, arc, H, head, taken)
+            grad = load_rows(weight, arc, H, head, taken) * (grad - delta) * leaky_rate(score, slope)
+            store_rows(grad_logit, arc, H, head, taken, grad)
+            store_rows(grad_arc_score, arc, H, head, taken, grad + loop_grad * share)
+            totals += tl.where(taken, grad, 0.0)
+        total = team_sum(totals, team, TEAM, HEADS) + loop_grad
+        store_rows(grad_row_score, row, H, head, live & (rank == 0), total)
 
 
 def _launch(function: Kernel, logits: Logits, **arguments: Any) -> None:

@@ -5,8 +5,8 @@ of a hub. Inside a chunk the sweep is a masked [TILE, TILE] matrix of pair weigh
 The tile's first and last rows hold no items but *carries*: the weighted sum of the first vertex's writers in earlier
 chunks, and of the last vertex's in later ones. They act as two more writers, of factor 1.
 
-The carries come from ``partial[chunks, 2, H, PITCH]``: what each chunk passes *up* to later chunks and *down* to earlier
-ones. A chunk adds up a few of these itself; those of longer vertices are first scanned in place. After a head's
+The carries come from ``partial[chunks, 2, H, PITCH]``: what each chunk passes *up* to later chunks and *down* to
+earlier ones. A chunk adds up a few of these itself; those of longer vertices are first scanned in place. After a head's
 channels comes one scalar, in the modes that sum one: the mass, or delta.
 """
 
@@ -49,6 +49,23 @@ def _vertex_at(
 
 
 @triton.jit
+def _once(value: tl.tensor) -> tl.tensor:
+    """The identity. Without it, each thread repeats the loads behind ``value`` for every row that it holds."""
+    return tl.gather(value, tl.arange(0, value.shape[0]), 0)
+
+
+@triton.jit
+def _rows_of(row: tl.tensor, mask: tl.tensor) -> tl.tensor:
+    """A column of row numbers, with -1 for none."""
+    return _once(tl.where(mask, row, -1))[:, None]
+
+
+@triton.jit
+def _spread(value: tl.tensor, AXIS: tl.constexpr) -> tl.tensor:
+    return tl.expand_dims(_once(value), AXIS)
+
+
+@triton.jit
 def _items(
     src_key: tl.tensor,
     dst_key: tl.tensor,
@@ -83,7 +100,7 @@ def _items(
     return vertex, arc, edge, summed_row, partner_row, up, down, writes, reads
 
 
-@kernel("summed")
+@kernel("summed", "partial")
 def _sum_chunks(
     src_key: tl.tensor,
     src_ptr: tl.tensor,
@@ -126,20 +143,24 @@ def _sum_chunks(
         partial += (chunk.to(tl.int64) * 2 * H + head) * PITCH
 
         if MODE != MASS:
+            source = _rows_of(summed_row, rises | falls)
+            # Factors are never negative, so -1 can stand for no part in a sum, and keep a NaN row out of it.
+            up_by, down_by = _spread(tl.where(rises, up, -1.0), 1), _spread(tl.where(falls, down, -1.0), 1)
             for panel in range(0, C, CHANNELS):
                 channel = panel + tl.arange(0, CHANNELS)
-                mask = (rises | falls)[:, None] & (channel < C)[None, :]
-                rows = load_rows(summed, summed_row[:, None], SUMMED_STRIDE, (head * C + channel)[None, :], mask)
-                tl.store(partial + channel, tl.sum(tl.where(rises[:, None], up[:, None] * rows, 0.0), 0), channel < C)
-                down_sum = tl.sum(tl.where(falls[:, None], down[:, None] * rows, 0.0), 0)
-                tl.store(partial + H * PITCH + channel, down_sum, channel < C)
+                mask = (source >= 0) & (channel < C)[None, :]
+                rows = load_rows(summed, source, SUMMED_STRIDE, (head * C + channel)[None, :], mask)
+                up_sum = tl.sum(tl.where(up_by < 0, 0.0, up_by * rows), 0)
+                down_sum = tl.sum(tl.where(down_by < 0, 0.0, down_by * rows), 0)
+                tl.store(partial + channel, up_sum, (channel < C) & flag(last_to > chunk))
+                tl.store(partial + H * PITCH + channel, down_sum, (channel < C) & flag(first_from < chunk))
         if PITCH > C:
             scalar = 1.0 if MODE == MASS else load_rows(delta, edge, H, head, rises | falls)
             tl.store(partial + C, tl.sum(tl.where(rises, up * scalar, 0.0)))
             tl.store(partial + H * PITCH + C, tl.sum(tl.where(falls, down * scalar, 0.0)))
 
 
-@kernel()
+@kernel("partial")
 def _scan_chunks(
     src_key: tl.tensor,
     src_ptr: tl.tensor,
@@ -189,7 +210,7 @@ def _with_carries(
     column: tl.tensor,
     mask: tl.tensor,
 ) -> tl.tensor:
-    """Replaces the first row by what chunks from ``earliest`` pass up, the last by what those to ``latest`` pass down."""
+    """Puts first what the chunks from ``earliest`` on pass up, and last what those to ``latest`` pass down."""
     rising = tl.full(mask.shape, 0.0, tl.float32)
     falling = rising
     for k in range(1, tl.maximum(chunk - earliest, latest - chunk) + 1):
@@ -209,7 +230,7 @@ def _masked_product(weight: tl.tensor, paired: tl.tensor, rows: tl.tensor) -> tl
     return product
 
 
-@kernel("summed", "partner", "out")
+@kernel("summed", "partial", "partner", "out")
 def _sweep(
     src_key: tl.tensor,
     src_ptr: tl.tensor,
@@ -267,9 +288,12 @@ def _sweep(
         MODE,
     )
     reads &= side != tl.where(arc < edges, 1, 0)
+    # Before the branch, so that these loads overlap the items'. A chunk past the last item looks at that one.
+    first, first_from, first_to = _vertex_at(
+        src_key, src_ptr, dst_key, dst_ptr, order, arcs, tl.minimum(begin, end - 1), CHUNK
+    )
+    last, last_from, last_to = _vertex_at(src_key, src_ptr, dst_key, dst_ptr, order, arcs, end - 1, CHUNK)
     if tl.max(reads.to(tl.int32)) > 0:
-        first, first_from, first_to = _vertex_at(src_key, src_ptr, dst_key, dst_ptr, order, arcs, begin, CHUNK)
-        last, last_from, last_to = _vertex_at(src_key, src_ptr, dst_key, dst_ptr, order, arcs, end - 1, CHUNK)
         earliest = tl.where(first_to - first_from >= reach, tl.maximum(first_from, chunk - 1), first_from)
         latest = tl.where(last_to - last_from >= reach, tl.minimum(last_to, chunk + 1), last_to)
         partial += head * PITCH
@@ -282,45 +306,51 @@ def _sweep(
         writer = tl.where(lane == 0, first, tl.where(lane == TILE - 1, last, tl.where(writes, vertex, -1)))
 
         # [TILE, TILE]: readers by writers. A reader's own row, for `keep` and `self_dot`, lies on the diagonal.
-        paired = tl.where(reads, vertex, -2)[:, None] == writer[None, :]
-        rising, diagonal = lane[None, :] < lane[:, None], lane[None, :] == lane[:, None]
-        weight = tl.where(paired, tl.where(rising, up[:, None] * up[None, :], down[:, None] * down[None, :]), 0.0)
+        # With no matrix product to serve, writers by readers is faster: each sum then stays within a thread.
+        WRITERS: tl.constexpr = 0 if MODE == MASS else 1
+        READERS: tl.constexpr = 1 - WRITERS
+        paired = _spread(tl.where(reads, vertex, -2), WRITERS) == _spread(writer, READERS)
+        writer_lane, reader_lane = tl.expand_dims(lane, READERS), tl.expand_dims(lane, WRITERS)
+        rising, diagonal = writer_lane < reader_lane, writer_lane == reader_lane
+        rising_weight = _spread(up, WRITERS) * _spread(up, READERS)
+        weight = tl.where(paired, tl.where(rising, rising_weight, _spread(down, WRITERS) * _spread(down, READERS)), 0.0)
         if out is not None:
-            weight = tl.where(diagonal, load_rows(keep, edge, H, head, keeps)[:, None], weight)
-        # What each pair's weight multiplies in the scalar results.
-        terms = tl.full((TILE, TILE), 0.0, tl.float32)
+            weight = tl.where(diagonal, _spread(load_rows(keep, edge, H, head, keeps), READERS), weight)
+        terms = tl.full((TILE, TILE), 0.0, tl.float32)  # what each pair's weight multiplies in the scalar results
         if PITCH > C:
             scalar = 1.0 if MODE == MASS else load_rows(delta, edge, H, head, writes)
             scalar = _with_carries(scalar, lane, partial, earliest, chunk, latest, H * PITCH, C, flag(chunk >= 0))
-            terms += scalar[None, :] if MODE == MASS else -scalar[None, :]
+            terms += _spread(scalar if MODE == MASS else -scalar, READERS)
 
         if MODE != MASS:
+            source, target = _rows_of(summed_row, writes | keeps), _rows_of(edge, reads)
+            other = _rows_of(partner_row, reads)
             for panel in range(0, C, CHANNELS):
                 channel = panel + tl.arange(0, CHANNELS)[None, :]  # rows are [TILE, CHANNELS]
                 column, inside = head * C + channel, channel < C
-                rows = load_rows(summed, summed_row[:, None], SUMMED_STRIDE, column, (writes | keeps)[:, None] & inside)
-                if partner is not None:
-                    partners = load_rows(partner, partner_row[:, None], PARTNER_STRIDE, column, reads[:, None] & inside)
+                rows = load_rows(summed, source, SUMMED_STRIDE, column, (source >= 0) & inside)
+                partners = load_rows(partner, other, PARTNER_STRIDE, column, (other >= 0) & inside)
                 rows = _with_carries(rows, lane[:, None], partial, earliest, chunk, latest, H * PITCH, channel, inside)
                 if partner is not None:
                     terms += tl.dot(partners, tl.trans(rows), input_precision="tf32x3")
                 if out is not None:
                     result = _masked_product(weight, paired | diagonal, rows)
                     if accumulate != 0:
-                        result += load_rows(out, edge[:, None], OUT_STRIDE, column, reads[:, None] & inside)
-                    store_rows(out, edge[:, None], OUT_STRIDE, column, reads[:, None] & inside, result)
+                        result += load_rows(out, target, OUT_STRIDE, column, (target >= 0) & inside)
+                    store_rows(out, target, OUT_STRIDE, column, (target >= 0) & inside, result)
 
         weighted = tl.where(paired, weight * terms, 0.0)
         if MODE == TRANSPOSED:
-            total = tl.sum(tl.where(rising, weighted, weighted * slope), 1)
-            store_rows(grad_key, edge, H, head, reads, load_rows(grad_key, edge, H, head, reads) + total)
+            total = tl.sum(tl.where(rising, weighted, weighted * slope), WRITERS)
+            store_rows(grad_key, edge, H, head, reads, load_rows(grad_key, edge, H, head, reads) + _once(total))
         elif MODE != FORWARD:
-            high = tl.sum(tl.where(rising, 0.0, weighted), 1) + load_rows(pair, arc, H, head, adds)
-            low = tl.sum(tl.where(rising, weighted, 0.0), 1) + load_rows(pair, arcs + arc, H, head, adds)
+            high = _once(tl.sum(tl.where(rising, 0.0, weighted), WRITERS)) + load_rows(pair, arc, H, head, adds)
+            low = _once(tl.sum(tl.where(rising, weighted, 0.0), WRITERS)) + load_rows(pair, arcs + arc, H, head, adds)
             store_rows(pair, arc, H, head, reads, high)
             store_rows(pair, arcs + arc, H, head, reads, low)
             if MODE == PROBE:
-                store_rows(self_dot, edge, H, head, keeps & (arc < edges), tl.sum(tl.where(diagonal, terms, 0.0), 1))
+                own_dot = _once(tl.sum(tl.where(diagonal, terms, 0.0), WRITERS))
+                store_rows(self_dot, edge, H, head, keeps & (arc < edges), own_dot)
 
 
 def sweep(kernels: Kernels, call: Sweep) -> None:
@@ -328,7 +358,8 @@ def sweep(kernels: Kernels, call: Sweep) -> None:
     summed, partner = (call.grad, call.values) if mode == SweepMode.TRANSPOSED else (call.values, call.grad)
     width = 0 if summed is None else summed.shape[2]
     pitch = width + (mode in (SweepMode.MASS, SweepMode.TRANSPOSED))
-    tile, warps = TUNING.sweep_tile, 1 if mode == SweepMode.MASS else TUNING.sweep_warps
+    tile, channels = TUNING.sweep_tile, max(min(power_of_two(width), TUNING.sweep_channels), 16)  # tl.dot's least
+    warps = 1 if mode == SweepMode.MASS else TUNING.sweep_warps * cdiv(channels, 64)
     chunks, longest = cdiv(items, tile - 2), line.src.longest + line.dst.longest
     scans = cdiv(longest - 1, tile - 2) >= TUNING.sweep_reach and not TUNING.is_small(items // 2, longest // 2)
     reach = TUNING.sweep_reach if scans else UNSCANNED
@@ -356,7 +387,7 @@ def sweep(kernels: Kernels, call: Sweep) -> None:
         "SUMMED_STRIDE": row_stride(summed),
         "MODE": int(mode),
         "TILE": tile,
-        "CHANNELS": max(min(power_of_two(width), TUNING.sweep_channels), 16),  # the least that tl.dot takes
+        "CHANNELS": channels,
     }
     if chunks > 1:
         _sum_chunks(chunks * heads, warps, **layout, **sums)

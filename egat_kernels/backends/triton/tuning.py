@@ -13,7 +13,7 @@ class Tuning:
 
     row_tile: int = 256  # channels of a row, over all heads, that a program holds at a time
     dots_channels: int = 16  # channels of a head per step: few, so that few threads share each sum
-    dots_tile: int = 2048  # features per step of HeadDots and its backward
+    dots_tile: int = 2048  # features per step of HeadDots; its backward takes half
     dots_parts: int = 1024  # partial sums of an attention vector's gradient
 
     gather_warps: int = 2
@@ -21,17 +21,17 @@ class Tuning:
     gather_step: int = 4  # arcs of a group per step
     gather_split: int = 32  # arcs of a long group that are summed on their own, and such sums that are summed again
 
-    group_tile: int = 512  # scores per step of Softmax and TopKeys
-    group_step: int = 4  # arcs of a short group per step
+    group_tile: int = 256  # scores per step of Softmax and TopKeys
+    group_team: int = 4  # arcs of a short group per step
     group_long: int = 32  # arcs from which a group has a program to itself
 
     sort_run: int = 32  # items that the first pass ranks by counting
     sort_ways: int = 16  # runs that a later pass merges
 
-    sweep_warps: int = 2
-    sweep_tile: int = 32  # rows of a chunk: its items and its two carries
-    sweep_channels: int = 64
-    sweep_reach: int = 4  # chunk borders inside a vertex from which its partial sums are scanned
+    sweep_warps: int = 1  # per 64 channels of a tile
+    sweep_tile: int = 16  # rows of a chunk: its items and its two carries
+    sweep_channels: int = 128
+    sweep_reach: int = 8  # chunk borders inside a vertex from which its partial sums are scanned
 
     def is_small(self, arcs: int, longest: int) -> bool:
         return arcs <= self.small_arcs and longest <= self.small_longest
@@ -56,13 +56,13 @@ CANDIDATES: dict[str, tuple[int, ...]] = {
     "gather_tile": (1024, 2048, 4096),
     "gather_step": (2, 4, 8),
     "gather_split": (16, 32, 64, 128),
-    "group_tile": (256, 512, 1024),
-    "group_step": (2, 4, 8),
+    "group_tile": (128, 256, 512, 1024),
+    "group_team": (2, 4, 8),
     "group_long": (16, 32, 64, 128),
     "sort_run": (16, 32, 64),
     "sort_ways": (8, 16, 32),
     "sweep_warps": (1, 2, 4),
-    "sweep_tile": (16, 32, 64),
-    "sweep_channels": (32, 64, 128),
-    "sweep_reach": (2, 4, 8, 16),
+    "sweep_tile": (16, 32),
+    "sweep_channels": (64, 128, 256),
+    "sweep_reach": (4, 8, 16, 32),
 }
