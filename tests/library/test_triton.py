@@ -332,7 +332,7 @@ def test_extreme_scores_stay_in_their_groups(draw, tune):
 @pytest.mark.parametrize(("run", "ways", "merges"), [(256, 2, 0), (32, 16, 1), (4, 8, 2), (8, 2, 5)])
 def test_line_sort(draw, tune, launches, run, ways, merges):
     tune(sort_run=run, sort_ways=ways)
-    plan, heads = plan_of(undirected=True), 5 if merges == 1 else 2
+    plan, heads = plan_of(undirected=True), 8 if merges == 1 else 2
     position = draw(2 * plan.arcs, heads)  # with many ties
     position[::5, 0] = torch.tensor([torch.nan, -torch.nan, torch.inf, -torch.inf, -0.0, 1e-42]).repeat(12)
     TWINS.run(LineSort(line=line_of(plan), position=position, order=blank(heads, 2 * plan.arcs, dtype=torch.int32)))

@@ -12,11 +12,11 @@ import triton.language as tl
 
 from ..base import Kernels
 from ..primitives import LineSort
-from .launch import cdiv, kernel, power_of_two
+from .launch import cdiv, kernel
 from .maths import load_rows, program_heads
 from .tuning import TUNING
 
-WARPS, ITEMS, MOST_HEADS = 4, 128, 4
+WARPS, ITEMS = 4, 128
 STEP = tl.constexpr(4)  # independent loads in flight per lane
 
 
@@ -66,7 +66,7 @@ def _unsorted(
     return tl.load(tl.where(is_key, key_arcs, query_arcs) + place, mask, 0) + tl.where(is_key, 0, arcs)
 
 
-@kernel("position", registers=64)
+@kernel("position")
 def _count_ranks(
     src_key: tl.tensor,
     src_ptr: tl.tensor,
@@ -158,7 +158,8 @@ def _merge_runs(
 
 def line_sort(kernels: Kernels, call: LineSort) -> None:
     src, dst, (items, heads) = call.line.src, call.line.dst, call.position.shape
-    longest, run, head_tile = src.longest + dst.longest, TUNING.sort_run, min(power_of_two(heads), MOST_HEADS)
+    longest, run = src.longest + dst.longest, TUNING.sort_run
+    head_tile = 1 if heads % 4 else 4  # heads share a lane only where one 16-byte load gets their positions
     shared = {
         "src_key": src.key,
         "src_ptr": src.ptr,
