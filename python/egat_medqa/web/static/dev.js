@@ -10,7 +10,13 @@ const isRight = (row) => row.prediction === row.answer_idx;
 function item(row, onclick) {
   // Exam questions begin alike and end with what they ask.
   const letters = [...row.question];
-  const preview = letters.length > PREVIEW ? `…${letters.slice(-PREVIEW).join("")}` : row.question;
+  const preview =
+    letters.length > PREVIEW
+      ? `…${letters
+          .slice(-PREVIEW)
+          .join("")
+          .replace(/^\S{0,20}/, "")}`
+      : row.question;
   const chose = `chose ${row.prediction} with ${percent(row.probability)}`;
   const verdict = isRight(row) ? `Right: ${chose}` : `Wrong: ${chose}, the answer is ${row.answer_idx}`;
   const mark = element("span", { className: isRight(row) ? "right" : "wrong" }, `${row.index + 1}. ${verdict}`);

@@ -36,7 +36,11 @@ function render() {
   if (run.gnn === "none") return;
   const attended = selection ? attendedTo(subgraph, selection).filter((one) => one.edge !== selection.id) : [];
   subgraph.show(attended.slice(0, NEIGHBOURS_DRAWN).map((one) => subgraph.edges.get(one.edge)));
-  drawing.draw(subgraph, selection?.id, attended.map((one) => one.edge));
+  drawing.draw(
+    subgraph,
+    selection?.id,
+    attended.map((one) => one.edge),
+  );
   const [{ nodes, edges }, { option }] = [subgraph.visible(), subgraph];
   $("#title").textContent = `Subgraph of option ${option.label}`;
   $("#count").textContent =
@@ -133,6 +137,8 @@ async function start() {
   const changes = {
     more: () => subgraph.showMore(),
     all: () => subgraph.showAll(),
+    "zoom-in": () => drawing.zoom(1.4),
+    "zoom-out": () => drawing.zoom(1 / 1.4),
     reset: () => {
       selection = null;
       subgraph.reset();

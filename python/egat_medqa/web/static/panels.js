@@ -26,13 +26,17 @@ function edgeRows(subgraph, edges, select) {
 export function showPaths(subgraph, hasAttention, select) {
   const { paths, edges } = subgraph.option;
   const ranking = hasAttention
-    ? "The product of the edges' attention, each averaged over layers and heads."
+    ? "Product of the edges' mean attention."
     : "Ranked by the graph's shape, not by the model.";
   $("#paths-about").textContent = paths.length ? ranking : "No path leads from the question's entities to this option.";
   $("#paths").replaceChildren(
     ...paths.slice(0, subgraph.pathsShown).map(({ strength, names, steps }) => {
       const button = (step) => relation(step.relation, step.inverse, () => select(step.edge, step.inverse));
-      return row(figure(strength, 3), names[0], steps.flatMap((step, i) => [button(step), names[i + 1]]));
+      return row(
+        figure(strength, 3),
+        names[0],
+        steps.flatMap((step, i) => [button(step), names[i + 1]]),
+      );
     }),
   );
   const fill = () => $("#every ol").replaceChildren(...($("#every").open ? edgeRows(subgraph, edges, select) : []));
@@ -95,8 +99,12 @@ export function showSelection(subgraph, selection, actions) {
   const [node, edge] = [subgraph.nodes.get(selection?.id), subgraph.edges.get(selection?.id)];
   const hint = [
     heading("Look closer"),
-    muted("An arrow shows which way a relation reads. With EGAT, width and number show the attention that an edge gets at its end nearer to the option."),
-    muted("Click an edge to see which edges it attended to, or an entity to draw more of its edges. Remove either to see the answer change."),
+    muted(
+      "An arrow shows which way a relation reads. With EGAT, width and number show the attention that an edge gets at its end nearer to the option.",
+    ),
+    muted(
+      "Click an edge to see which edges it attended to, or an entity to draw more of its edges. Remove either to see the answer change.",
+    ),
   ];
   const parts = node ? nodePanel(subgraph, node, actions) : edge ? edgePanel(subgraph, edge, selection, actions) : hint;
   $("#inspector").replaceChildren(...parts.filter(Boolean));

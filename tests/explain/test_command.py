@@ -1,0 +1,97 @@
+import json
+import socket
+
+import pytest
+
+from egat_medqa.explain.files import read_asked
+from egat_medqa.questions import MAX_CHARACTERS, Question
+
+from ..medqa.helpers import cli_error, run_cli
+from .helpers import OPTIONS, QUESTION, edge_between, option
+
+FLAGS = ["-q", QUESTION, *(part for text in OPTIONS for part in ("-o", text))]
+
+
+@pytest.fixture
+def ask(trained, capsys):
+    folder = trained()
+
+    def printed(*arguments):
+        capsys.readouterr()
+        run_cli("ask", folder, *arguments)
+        return capsys.readouterr().out
+
+    return printed
+
+
+def test_text_output(ask, answerer):
+    text, answer = ask(*FLAGS), answerer.ask(QUESTION, OPTIONS)
+    ranked = sorted(answer.options, key=lambda option: -option.probability)
+    places = [text.index(f"{option.probability:.1%}  {option.label}. {option.text}") for option in ranked]
+    assert places == sorted(places)
+    for part in ("linked: Gout; Fever", "Gout <-may treat- Allopurinol", "[chosen]", "not medical advice"):
+        assert part in text
+
+
+def test_json_output_and_removal(ask, answerer):
+    edge = edge_between(option(answerer.ask(QUESTION, OPTIONS), "A"), "Allopurinol", "Gout").id
+    printed = json.loads(ask(*FLAGS, "--json", "--paths", 1, "--without", edge))
+    assert printed == json.loads(answerer.ask(QUESTION, OPTIONS, without=[edge], paths=1).to_json())
+    assert [path["names"] for path in printed["options"][0]["paths"]] == [["Gout", "Hyperuricaemia", "Allopurinol"]]
+
+
+def test_a_file_of_questions_gives_a_line_each(ask, answerer, data):
+    lines = [json.loads(line) for line in ask("--file", data / "dev.jsonl", "--json").splitlines()]
+    expected = [(question.text, question.labels[question.answer]) for question in answerer.run.questions("dev")]
+    assert [(line["question"]["text"], line["answer"]) for line in lines] == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "answer"),
+    [
+        ("A. fumigatus grows.\nWhat now?\nA. Wait\nB. Treat\n", None),
+        ("\ufeffA. fumigatus grows.\r\nWhat now?\r\n\r\n (a)\tWait\r\n (b)\tTreat\r\n\r\nAnswer: B\r\n", "B"),
+        ("A. fumigatus grows.\nWhat now?\nA) Wait\nB) Treat\nanswer: wait", "A"),
+    ],
+)
+def test_a_question_as_on_an_exam_sheet(tmp_path, text, answer):
+    (tmp_path / "q.txt").write_bytes(text.encode())
+    assert read_asked(tmp_path / "q.txt") == [Question.of("A. fumigatus grows.\nWhat now?", ["Wait", "Treat"], answer)]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("What now?\nWait\nTreat", "a line for each option"),
+        ("What now?\nA. Wait\nC. Treat", "expected option B"),
+        ("What now?\nA. Wait\nB. Treat\n\nAnd then?\nA. Stop\nB. Go on", "not 'And then?'"),
+        ("What now?\nA. Wait", "this has 1"),
+    ],
+)
+def test_bad_exam_sheets(trained, tmp_path, text, cause):
+    (tmp_path / "q.txt").write_text(text)
+    assert cause in cli_error("ask", trained(), "--file", tmp_path / "q.txt")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ([], "either --question"),
+        ([*FLAGS, "--file", "q.txt"], "either --question"),
+        (["--file", "missing.txt"], "is not a file"),
+        (["-q", " ", "-o", "a", "-o", "b"], "the question is missing or empty"),
+        (["-q", "Why?", "-o", "a"], "this has 1"),
+        (["-q", "x" * (MAX_CHARACTERS + 1), "-o", "a", "-o", "b"], "the limit is"),
+    ],
+)
+def test_bad_arguments(trained, arguments, cause):
+    assert cause in cli_error("ask", trained(), *arguments)
+
+
+def test_a_folder_that_is_no_run(tmp_path):
+    assert "is not a run's folder" in cli_error("ask", tmp_path, *FLAGS)
+
+
+def test_a_port_that_is_taken(trained):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "cannot listen on 127.0.0.1" in cli_error("serve", trained(), "--port", taken.getsockname()[1])
