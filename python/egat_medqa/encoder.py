@@ -11,9 +11,9 @@ import torch
 import transformers
 from safetensors import SafetensorError
 from torch import Tensor, nn
-from tqdm import tqdm
 
 from .errors import InputError
+from .progress import progress_bar
 from .storage import cached_arrays, digest
 
 Text = str | tuple[str, str]
@@ -84,7 +84,7 @@ class Encoder(Pretrained):
         # Texts of like length share a batch, and a repeated text is embedded once.
         unique = sorted(dict.fromkeys(texts), key=lambda text: len("".join(text)))
         vectors = np.empty((len(unique), self.width), np.float32)
-        for start in tqdm(range(0, len(unique), 16), description, disable=description is None, leave=False):
+        for start in progress_bar(range(0, len(unique), 16), description):
             vectors[start : start + 16] = self(unique[start : start + 16]).cpu().numpy()
         row = {text: i for i, text in enumerate(unique)}
         return vectors[[row[text] for text in texts]]

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import scipy.stats
 import torch
-from tqdm import tqdm
 
 from .batching import Examples
 from .model import QAModel
+from .progress import progress_bar
 from .questions import Question
 
 
@@ -21,7 +21,7 @@ def score_options(
     model.eval()
     device, size = next(model.parameters()).device, model.config.micro_batch_size
     scores = torch.zeros(examples.first_option[-1], device=device)
-    for start in tqdm(range(rank * size, len(examples), ranks * size), name, disable=not name or rank > 0, leave=False):
+    for start in progress_bar(range(rank * size, len(examples), ranks * size), None if rank else name):
         indices = np.arange(start, min(start + size, len(examples)))
         scores[examples.options_of(indices)] = model.scores(examples.batch(indices).to(device))
     return scores

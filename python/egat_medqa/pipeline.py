@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
-from tqdm import tqdm
 
 from .batching import Examples, context_texts, pack
 from .config import Config
 from .encoder import Encoder, Text
 from .knowledge import KnowledgeGraph
 from .linking import Linker
+from .progress import progress_bar
 from .questions import Question
 from .relevance import LanguageModelScorer
 from .storage import cached_arrays
@@ -81,7 +81,7 @@ class Pipeline:
 
         def cut_all() -> Iterator[Subgraph]:
             first = 0
-            for i, question in enumerate(tqdm(questions, f"Cutting {name} subgraphs", disable=not name, leave=False)):
+            for i, question in enumerate(progress_bar(questions, name and f"Cutting {name} subgraphs")):
                 yield from self.subgraphs(
                     question, question_vectors[i], option_vectors[first:][: len(question.options)]
                 )

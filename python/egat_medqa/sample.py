@@ -15,7 +15,7 @@ import transformers
 from .questions import Question, json_lines
 from .storage import cached_folder
 
-_SIZES = {"train": 400, "dev": 200, "test": 400}
+_SIZES = {"train": 1200, "dev": 200, "test": 400}
 _RELATIONS = ("may_treat", "may_cause", "may_worsen", "is_a_test_for")
 _TEMPLATES = ("Which substance treats {}?", "A patient has {}. What is the treatment?", "What is given for {}?")
 _SYLLABLES = ["".join(pair) for pair in itertools.product("bdfgklmnprtvz", "aiou")]

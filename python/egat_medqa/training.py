@@ -12,7 +12,6 @@ import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
 from accelerate.utils import broadcast, gather_object
 from torch.utils.tensorboard import SummaryWriter
-from tqdm import tqdm
 
 from . import runs
 from .batching import Examples
@@ -23,6 +22,7 @@ from .evaluation import accuracy, predictions, score_options
 from .inputs import device_for, load_inputs, with_absolute_paths
 from .model import QAModel
 from .pipeline import Pipeline
+from .progress import progress_bar
 from .questions import json_lines
 from .storage import write_json, write_text
 
@@ -119,10 +119,8 @@ class Trainer:
         epoch, steps = len(progress.history), math.ceil(len(train) / config.batch_size)
         order = np.random.default_rng([config.seed, epoch]).permutation(len(train))
         self.parallel_model.train()
-        quiet = not self.accelerator.is_main_process
-        bar = tqdm(
-            range(progress.step, steps), f"Epoch {epoch + 1}", steps, False, initial=progress.step, disable=quiet
-        )
+        title = f"Epoch {epoch + 1}" if self.accelerator.is_main_process else None
+        bar = progress_bar(range(progress.step, steps), title, total=steps, initial=progress.step)
         for step in bar:
             started = time.perf_counter()
             indices = order[step * config.batch_size :][: config.batch_size]
