@@ -65,7 +65,9 @@ class CMakeBuild(build_ext):
         definitions = [f"-D{name}={value}" for name, value in options.items()]
         jobs = os.environ.get("MAX_JOBS", str(os.cpu_count() or 1))
         try:
-            subprocess.run(["cmake", "-S", ROOT / "csrc", "-B", self.build_temp, "-G", "Ninja", *definitions], check=True)
+            subprocess.run(
+                ["cmake", "-S", ROOT / "csrc", "-B", self.build_temp, "-G", "Ninja", *definitions], check=True
+            )
             subprocess.run(["cmake", "--build", self.build_temp, "--parallel", jobs], check=True)
         except subprocess.CalledProcessError:
             hint = " If nvcc is the cause, EGAT_NO_CUDA=1 skips CUDA; GPUs then use the Triton kernels." if nvcc else ""
@@ -74,7 +76,11 @@ class CMakeBuild(build_ext):
 
 setup(
     packages=find_packages(include=["egat_kernels*"]) + find_packages("python"),
-    package_dir={"egat_kernels": "egat_kernels", "egat_medqa": "python/egat_medqa", "egat_kernels_native": "egat_kernels_native"},
+    package_dir={
+        "egat_kernels": "egat_kernels",
+        "egat_medqa": "python/egat_medqa",
+        "egat_kernels_native": "egat_kernels_native",
+    },
     include_package_data=True,
     ext_modules=[Extension("egat_kernels_native.baseline.kernels", sources=[])],
     cmdclass={"build_ext": CMakeBuild},

@@ -34,7 +34,10 @@ def table(rows):
 
 
 def body(rows):
-    lines = ["| Case | Contender | Median ms | Quartiles | Peak MB | Speed against best PyG |", "|---|---|--:|--:|--:|--:|"]
+    lines = [
+        "| Case | Contender | Median ms | Quartiles | Peak MB | Speed against best PyG |",
+        "|---|---|--:|--:|--:|--:|",
+    ]
     for group, found in itertools.groupby(rows, key=lambda row: row["group"]):
         members = list(found)
         best = min((row["stats"].median for row in members if row["contender"].startswith("pyg")), default=None)

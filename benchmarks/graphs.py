@@ -43,7 +43,9 @@ def _typed(edge_index: Tensor, nodes: int, relations: int = 4) -> Edges:
 
 def _both_ways(edges: Edges) -> Edges:
     edge_index = torch.cat([edges.edge_index, edges.edge_index.flip(0)], dim=1)
-    return Edges(edge_index, edges.nodes, torch.cat([edges.edge_type, edges.edge_type + edges.relations]), 2 * edges.relations)
+    return Edges(
+        edge_index, edges.nodes, torch.cat([edges.edge_type, edges.edge_type + edges.relations]), 2 * edges.relations
+    )
 
 
 def _batch(graphs: list[Edges]) -> Edges:
@@ -74,7 +76,9 @@ def _facts() -> tuple[Edges, dict[tuple[str, ...], int]]:
     names = json.loads((DATA / "ddb" / "ddb_names.json").read_bytes())
     number = {key: i for i, key in enumerate(sorted({key for key, _ in names.values()}))}
     rows = json.loads((DATA / "ddb" / "ddb_relas.json").read_bytes()).values()
-    facts = torch.tensor([(number[head], number[tail], int(code)) for head, tail, code in rows if {head, tail} <= number.keys()]).t()
+    facts = torch.tensor(
+        [(number[head], number[tail], int(code)) for head, tail, code in rows if {head, tail} <= number.keys()]
+    ).t()
     codes, edge_type = facts[2].unique(return_inverse=True)
     edges = Edges(facts[:2].contiguous(), len(number), edge_type, len(codes))
     return edges, {_words(name): number[key] for name, (key, _) in names.items()}
@@ -112,15 +116,21 @@ def medqa(questions: int, *, common_neighbours: bool = False, skip: int = 0) -> 
         neighbours, count = reached[~torch.isin(reached, topics)].unique(return_counts=True)
         order = (count + torch.rand(len(count), generator=generator)).argsort(descending=True)
         kept = torch.cat([topics, neighbours[order][count[order] > common_neighbours]])[:199]
-        edge_index, edge_type = subgraph(kept, facts.edge_index, facts.edge_type, relabel_nodes=True, num_nodes=facts.nodes)
+        edge_index, edge_type = subgraph(
+            kept, facts.edge_index, facts.edge_type, relabel_nodes=True, num_nodes=facts.nodes
+        )
         mentions = torch.stack([torch.full_like(topics, len(kept)), torch.arange(len(topics))])
         edge_type = torch.cat([edge_type, torch.full_like(topics, facts.relations)])
-        graphs.append(_both_ways(Edges(torch.cat([edge_index, mentions], dim=1), len(kept) + 1, edge_type, facts.relations + 2)))
+        graphs.append(
+            _both_ways(Edges(torch.cat([edge_index, mentions], dim=1), len(kept) + 1, edge_type, facts.relations + 2))
+        )
     return _batch(graphs)
 
 
 def star(leaves: int) -> Edges:
-    return _both_ways(_typed(torch.stack([torch.zeros(leaves, dtype=torch.long), torch.arange(1, leaves + 1)]), leaves + 1))
+    return _both_ways(
+        _typed(torch.stack([torch.zeros(leaves, dtype=torch.long), torch.arange(1, leaves + 1)]), leaves + 1)
+    )
 
 
 def power_law(edges: int) -> Edges:

@@ -39,14 +39,18 @@ class Workload:
         torch.manual_seed(0)
         return copy.deepcopy(self.module("pyg").state_dict())
 
-    def step(self, contender: str, train: bool = True) -> Step:
+    def step(self, contender: str, train: bool = True, dynamic: bool = False) -> Step:
         """A back end's name, ``floor``, a peer's name, or that followed by ``-compiled``."""
         name = contender.removesuffix("-compiled")
-        module, arguments = self.peers[name]() if name in self.peers else (self.module("pyg" if name == "floor" else name), self.arguments)
+        module, arguments = (
+            self.peers[name]()
+            if name in self.peers
+            else (self.module("pyg" if name == "floor" else name), self.arguments)
+        )
         like = next(value for value in self.arguments if isinstance(value, Tensor) and value.is_floating_point())
         module.load_state_dict(self.state)
         module.to(like.device, like.dtype).train(train)
-        forward = functools.partial(module if name == contender else torch.compile(module, dynamic=False), *arguments)
+        forward = functools.partial(module if name == contender else torch.compile(module, dynamic=dynamic), *arguments)
         if name == "floor" and self.floor is not None:
             forward = functools.partial(self.floor, module)
         inputs = [value for value in arguments if isinstance(value, Tensor) and value.requires_grad]
@@ -87,7 +91,9 @@ def disagreement(results: list[Tensor], reference: list[Tensor]) -> float:
     """The largest relative error in norm; NaN if any value is. A gradient that is zero but for rounding (a bias before
     a batch norm, say) is measured against a thousandth of the largest result instead of against itself."""
     sizes = torch.stack([want.detach().float().norm() for want in reference])
-    errors = torch.stack([(got.detach().float() - want.detach().float()).norm() for got, want in zip(results, reference, strict=True)])
+    errors = torch.stack(
+        [(got.detach().float() - want.detach().float()).norm() for got, want in zip(results, reference, strict=True)]
+    )
     return (errors / sizes.clamp(min=sizes.max() / 1000)).max().item()
 
 
@@ -106,4 +112,6 @@ def peak_bytes(step: Step, device: torch.device) -> int:
     with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as trace:
         step()
     events = [event for event in trace.profiler.kineto_results.events() if event.name() == "[memory]"]
-    return int(torch.tensor([event.nbytes() for event in sorted(events, key=lambda event: event.start_ns())]).cumsum(0).max())
+    return int(
+        torch.tensor([event.nbytes() for event in sorted(events, key=lambda event: event.start_ns())]).cumsum(0).max()
+    )

@@ -39,7 +39,10 @@ def prepared(case, dtype):
 @pytest.mark.parametrize("case", CASES)
 def test_speed(benchmark, case, dtype, contender):
     workload, reference = prepared(case, dtype)
-    if contender not in OURS and contender.removesuffix("-compiled") not in (*workload.peers, workload.floor and "floor"):
+    if contender not in OURS and contender.removesuffix("-compiled") not in (
+        *workload.peers,
+        workload.floor and "floor",
+    ):
         pytest.skip("the case has no such contender")
     if contender.startswith("pyg") and reference is None:
         pytest.skip(f"PyG would need about {workload.peer_bytes / 1e9:,.0f} GB for {case}")
@@ -53,5 +56,7 @@ def test_speed(benchmark, case, dtype, contender):
     del results
 
     benchmark.group = f"{case}, {dtype}"
-    benchmark.extra_info.update(contender=contender, checked=checked, note=workload.note, peak_bytes=peak_bytes(step, DEVICE))
+    benchmark.extra_info.update(
+        contender=contender, checked=checked, note=workload.note, peak_bytes=peak_bytes(step, DEVICE)
+    )
     benchmark(finished(step, DEVICE))

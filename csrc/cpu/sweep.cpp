@@ -8,7 +8,7 @@
 namespace egat {
 namespace {
 
-constexpr int kStretch = 128;  // items
+constexpr int kStretch = 192;  // items
 constexpr int kAhead = 8;      // rows between a prefetch and its use
 
 // Which writers belong to each item's vertex. That is the same for every head.
@@ -51,15 +51,34 @@ struct Stretch {
     const int32_t* order = q.order.data + head * q.line.items() + bounds.begin;
     const R* up = q.factor.at<R>(Item::kBefore * q.line.items(), head);
     const R* down = q.factor.at<R>((1 - Item::kBefore) * q.line.items(), head);
-    int w = 0, r = 0;
+    const int arcs = q.line.arcs();
+    int writer_at[kStretch + 1], reader_at[kStretch + 1], w = 0;
     for (int t = 0; t < bounds.size; ++t) {
-      const Item item(q, order[t]);
-      const int64_t at = int64_t(order[t]) * q.factor.heads;
-      const int after_first = -(w > bounds.first[t]);
-      writer[w] = {item.arc, item.edge, after_first, -(w + 1 < bounds.end[t]), up[at], down[at]};
-      reader[r] = {item.arc, item.edge, w & after_first, w < bounds.end[t] ? w : kStretch, up[at], down[at]};
-      w += item.writes;
-      r += item.reads & (!q.accumulate | (up[at] != 0) | (down[at] != 0));
+      writer_at[w] = reader_at[t - w] = t;
+      w += (order[t] >= arcs) == Item::kTransposed;
+    }
+
+    const int64_t offset = int64_t(head) * q.values.width;
+    const int bytes = std::min<int>(q.values.width * sizeof(T), 512);
+    const auto entry = [&](int item, int arc, int below, int above) EGAT_INLINE {
+      const int64_t at = int64_t(item) * q.factor.heads;
+      const Entry made{arc, q.line.edge_of(arc), below, above, up[at], down[at]};
+      if constexpr (Mode != SweepMode::mass)  // memory would otherwise stand idle here
+        for (int byte = 0; byte < bytes; byte += 64)
+          __builtin_prefetch(reinterpret_cast<const char*>(summed(q, made) + offset) + byte, 0, 2);
+      return made;
+    };
+    for (int i = 0; i < w; ++i) {
+      const int t = writer_at[i], item = order[t];
+      writer[i] = entry(item, item - Item::kTransposed * arcs, -(i > bounds.first[t]), -(i + 1 < bounds.end[t]));
+    }
+    int r = 0;
+    for (int i = 0; i < bounds.size - w; ++i) {
+      const int t = reader_at[i], item = order[t], before = t - i;
+      const int below = before & -(before > bounds.first[t]), above = std::max(before, kStretch * (before >= bounds.end[t]));
+      const Entry made = entry(item, item - !Item::kTransposed * arcs, below, above);
+      reader[r] = made;
+      r += q.side < 0 && !q.accumulate ? 1 : Item(q, item).reads & ((!q.accumulate) | (made.up != 0) | (made.down != 0));
     }
     writers = w, readers = r;
   }

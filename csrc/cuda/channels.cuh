@@ -27,7 +27,13 @@ struct alignas(sizeof(T) * V > 16 ? 16 : sizeof(T) * V) Pack {
 #pragma unroll
     for (int i = 0; i < V; ++i) pack.channel[i] = T(values[i]);
     EGAT_COUNT_BYTES(sizeof(Pack));
-    *reinterpret_cast<Pack*>(to) = pack;
+    // Written as a struct, the compiler stores some packs a channel at a time.
+    using Narrow = std::conditional_t<sizeof(Pack) == 2, unsigned short, unsigned>;
+    using Word = std::conditional_t<sizeof(Pack) <= 4, Narrow, std::conditional_t<sizeof(Pack) == 8, uint2, uint4>>;
+    Word words[sizeof(Pack) / sizeof(Word)];
+    memcpy(words, &pack, sizeof pack);
+#pragma unroll
+    for (unsigned i = 0; i < sizeof(Pack) / sizeof(Word); ++i) __stwb(reinterpret_cast<Word*>(to) + i, words[i]);
   }
   __device__ __forceinline__ float operator[](int i) const { return float(channel[i]); }
 };

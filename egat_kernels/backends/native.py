@@ -76,4 +76,6 @@ class CudaKernels(NativeKernels):
             raise BackendUnavailable(f"{obstacle} (the kernels were built for {self.module.architectures})")
 
     def stream(self) -> int:
-        return torch.cuda.current_stream(self.device).cuda_stream
+        return torch._C._cuda_getCurrentRawStream(
+            self.device.index
+        )  # as Triton does; a Stream object costs a launch's time

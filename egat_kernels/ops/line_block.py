@@ -38,7 +38,7 @@ class LineBlock(Block):
         return 2 if self.kernels.dry or self.sides == 2 or self.plan.dst.has_loops else 1
 
     def _sweep(self, mode: SweepMode, order: Tensor, factor: Tensor, **operands: Tensor) -> None:
-        sides = range(self.sides) if "out" in operands else (-1,)
+        sides = range(2) if self.sides == 2 and "out" in operands else (-1,)
         for turn in range(self.rounds):
             for side in sides:
                 later = turn > 0 or side > 0

@@ -20,11 +20,23 @@ SANITIZE = "EGAT_SANITIZE" in os.environ
 
 def build(target, sanitize):
     """Brings a module up to date and returns its file."""
-    folder = HERE.parents[1] / "build" / f"harness-{'sanitized' if sanitize else 'plain'}-{sys.implementation.cache_tag}"
+    folder = (
+        HERE.parents[1] / "build" / f"harness-{'sanitized' if sanitize else 'plain'}-{sys.implementation.cache_tag}"
+    )
     folder.mkdir(parents=True, exist_ok=True)
     environment = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
     environment["PATH"] = sysconfig.get_path("scripts") + os.pathsep + environment["PATH"]
-    configure = ["cmake", "-S", HERE, "-B", folder, "-G", "Ninja", "-DCMAKE_BUILD_TYPE=Release", f"-DEGAT_SANITIZE={sanitize}"]
+    configure = [
+        "cmake",
+        "-S",
+        HERE,
+        "-B",
+        folder,
+        "-G",
+        "Ninja",
+        "-DCMAKE_BUILD_TYPE=Release",
+        f"-DEGAT_SANITIZE={sanitize}",
+    ]
     configure += [f"-Dpybind11_DIR={pybind11.get_cmake_dir()}", f"-DPython_EXECUTABLE={sys.executable}"]
     with FileLock(folder / "lock"):
         for command in (configure, ["cmake", "--build", folder, "--target", target]):
@@ -50,3 +62,7 @@ def counter(name):
 class EmulatedCuda(NativeKernels):
     def __init__(self, device):
         super().__init__(device, load("emulated"))
+
+
+# Tuning with which a graph of a few dozen edges has long groups and needs several sorting passes.
+SMALLEST = {"gather_tile": 4, "group_lanes": 1, "long_group": 4, "sort_run": 2, "sort_fan": 2, "dots_parts": 1}

@@ -38,6 +38,13 @@ class Target:
         return full if not self.emulated else harness if self.name == "cuda" else interpreter
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"kernel", "target"} & set(item.fixturenames) or item.path.stem in ("test_cuda", "test_triton"):
+            item.add_marker("device")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _emulated_cuda():
     with pytest.MonkeyPatch.context() as patch:

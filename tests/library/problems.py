@@ -116,14 +116,15 @@ class Problem:
         )
         return [*(out.detach() for out in outputs), *grads]
 
-    def check(self, target, dtype=None, route=None, literal=False):
+    def check(self, targets, dtype=None, route=None, literal=False):
         """Compares with the loop or, for graphs too large for it, with `pyg` in float64, which the loop checks."""
-        dtype = dtype or target.precise
         expected = self.solve("pyg", route=self.literal if literal else None)
-        actual = self.solve(target.name, dtype, target.device, route)
-        assert all(out.dtype == dtype for out in actual[:5])
-        for name, got, want in zip(NAMES, actual, expected, strict=True):
-            assert_close(got, want, dtype, name)
+        for target in targets if isinstance(targets, list) else [targets]:
+            wanted = dtype or target.precise
+            actual = self.solve(target.name, wanted, target.device, route)
+            assert all(out.dtype == wanted for out in actual[:5])
+            for name, got, want in zip(NAMES, actual, expected, strict=True):
+                assert_close(got, want, wanted, f"{target.name}, {name}")
 
 
 @st.composite

@@ -61,7 +61,9 @@ def test_a_star_too_large_for_a_line_graph(kernel):
     logits = (e[sampled, None] * att[3] + keys * att[4] + vias * att[5]).sum(-1)
     rows = (torch.nn.functional.leaky_relu(logits, problem.slope).softmax(1)[..., None] * keys).sum(1)
     assert_close(results[2][sampled], rows.detach(), torch.float32)
-    for name, got, want in zip(NAMES[3:], results[3:], torch.autograd.grad(rows.sum(), [x, e, *att], materialize_grads=True), strict=True):
+    for name, got, want in zip(
+        NAMES[3:], results[3:], torch.autograd.grad(rows.sum(), [x, e, *att], materialize_grads=True), strict=True
+    ):
         assert_close(got, want, torch.float32, name)
 
 
@@ -77,7 +79,9 @@ def test_many_equal_weights_sum_to_one_in_half_precision(target, dtype):
 
 @pytest.mark.parametrize("undirected", [False, True])
 def test_each_row_is_normalised_by_its_own_maximum(target, undirected):
-    problem = Problem(torch.tensor([[1, 2, 0, 4, 5, 3, 7, 8, 6], [0, 0, 1, 3, 3, 4, 6, 6, 7]]), 9, 1, 2, 2, undirected=undirected)
+    problem = Problem(
+        torch.tensor([[1, 2, 0, 4, 5, 3, 7, 8, 6], [0, 0, 1, 3, 3, 4, 6, 6, 7]]), 9, 1, 2, 2, undirected=undirected
+    )
     for features in problem.inputs[:2]:
         features[:, 0, 0] += torch.tensor([10_000, 0, -10_000]).repeat_interleave(3)
     for att in problem.inputs[2:]:
@@ -177,7 +181,10 @@ def test_a_value_that_is_not_finite_is_neither_hidden_nor_spread(kernel, poison,
     problem = Problem(torch.cat([component, component + 4], dim=1), 8, undirected=undirected)
     clean = problem.solve(kernel.name, torch.float32, kernel.device)
     problem.inputs[operand][0, 0, 1] = poison
-    results, expected = problem.solve(kernel.name, torch.float32, kernel.device), problem.solve("pyg", route=problem.literal)
+    results, expected = (
+        problem.solve(kernel.name, torch.float32, kernel.device),
+        problem.solve("pyg", route=problem.literal),
+    )
     for name, got, before in zip(NAMES[:5], results, clean, strict=False):
         half = len(got) // 2
         assert_close(got[half:], before[half:], torch.float32, f"{name} of the other component")
@@ -197,7 +204,9 @@ def test_attention_weights_match_the_definition():
         h, e = conv.lin_node(x).view(6, 2, 4), conv.lin_edge(attr).view(15, 2, 5)
         edges = list(map(tuple, edge_index.t().tolist()))
         for i in range(6):
-            want = oracle.node_row(i, h, edges, e, conv.att_dst, conv.att_src, conv.att_edge, 0.2, "mean", undirected)[0]
+            want = oracle.node_row(i, h, edges, e, conv.att_dst, conv.att_src, conv.att_edge, 0.2, "mean", undirected)[
+                0
+            ]
             arcs = [p + 15 * (edges[p][1] != i) for p, _ in oracle.arriving(edges, i, undirected)]
             torch.testing.assert_close(torch.cat([weights.edge[arcs], weights.loop[i, None]])[: len(want)], want)
         assert set(weights.line_query.tolist()) == {2, 7}
@@ -206,11 +215,15 @@ def test_attention_weights_match_the_definition():
             keys = [*oracle.line_keys(p, edges, undirected), (p, -1)]
             want = dict(zip(keys, oracle.line_row(p, h, edges, e, *att, 0.2, "mean", undirected)[0], strict=True))
             key, via, weight = (field[weights.line_query == p] for field in weights[3:])
-            torch.testing.assert_close(dict(zip(zip(key.tolist(), via.tolist(), strict=True), weight, strict=True)), want)
+            torch.testing.assert_close(
+                dict(zip(zip(key.tolist(), via.tolist(), strict=True), weight, strict=True)), want
+            )
 
 
 def test_attention_of_a_hub_edge_costs_one_row():
     leaves = 100_000
-    weights = EGATConv(1, 1, 1, 1).attention(torch.ones(leaves + 1, 1), star(leaves), torch.ones(2 * leaves, 1), edges=torch.tensor([5]))
+    weights = EGATConv(1, 1, 1, 1).attention(
+        torch.ones(leaves + 1, 1), star(leaves), torch.ones(2 * leaves, 1), edges=torch.tensor([5])
+    )
     assert weights.line_weight.shape == (leaves + 1, 1)
     assert weights.line_weight.sum().item() == pytest.approx(1, abs=2e-3)

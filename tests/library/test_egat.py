@@ -30,10 +30,14 @@ def as_tensor(edges):
 @pytest.mark.parametrize("undirected", [False, True])
 def test_the_layer_is_the_definition(target, undirected):
     x, _, attr = inputs()
-    conv = EGATConv(3, 2, 4, 5, 2, negative_slope=0.1, via_fill="zeros", undirected=undirected, backend=target.name).double()
+    conv = EGATConv(
+        3, 2, 4, 5, 2, negative_slope=0.1, via_fill="zeros", undirected=undirected, backend=target.name
+    ).double()
     att = [conv.att_dst, conv.att_src, conv.att_edge, conv.line_att_dst, conv.line_att_src, conv.line_att_via]
     h, e = conv.lin_node(x).view(7, 2, 4), conv.lin_edge(attr).view(20, 2, 5)
-    nodes, sums, edges = (out.detach().flatten(1) for out in oracle.egat(h, EDGES, e, att, 0.1, "mean", "zeros", undirected))
+    nodes, sums, edges = (
+        out.detach().flatten(1) for out in oracle.egat(h, EDGES, e, att, 0.1, "mean", "zeros", undirected)
+    )
     where = target.device, target.precise
     outputs = conv.to(*where)(x.to(*where), EDGES.to(target.device), attr.to(*where))
     for got, want in zip(outputs, (nodes, edges, torch.cat([nodes, sums], dim=1)), strict=True):
@@ -41,7 +45,13 @@ def test_the_layer_is_the_definition(target, undirected):
 
 
 def test_parameter_names():
-    node_block = {"lin_node.weight": (8, 3), "lin_edge.weight": (10, 2), "att_dst": (2, 4), "att_src": (2, 4), "att_edge": (2, 5)}
+    node_block = {
+        "lin_node.weight": (8, 3),
+        "lin_edge.weight": (10, 2),
+        "att_dst": (2, 4),
+        "att_src": (2, 4),
+        "att_edge": (2, 5),
+    }
     edge_block = {"line_att_dst": (2, 5), "line_att_src": (2, 5), "line_att_via": (2, 4)}
     for update_edges, want in ((False, node_block), (True, node_block | edge_block)):
         conv = EGATConv(3, 2, 4, 5, 2, update_edges=update_edges).double()
@@ -55,7 +65,12 @@ def test_every_way_to_pass_a_relation_table(relations):
     edge_type, stack = torch.arange(20).flip(0) % relations, EGAT(3, 2, 8, 3, heads=2).double()
     want, typed = stack(x, EDGES, table[edge_type]), Graph(EDGES, 7, edge_type=edge_type)
     stale = Graph(EDGES, 7, edge_type=edge_type.flip(0))
-    for graph, types in ((EDGES, edge_type), (Graph(EDGES, 7), edge_type), (typed, typed.edge_type), (stale, edge_type)):
+    for graph, types in (
+        (EDGES, edge_type),
+        (Graph(EDGES, 7), edge_type),
+        (typed, typed.edge_type),
+        (stale, edge_type),
+    ):
         torch.testing.assert_close(stack(x, graph, table, edge_type=types), want)
     if relations != 20:
         torch.testing.assert_close(stack(x, typed, table), want)

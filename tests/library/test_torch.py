@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
-from torch._dynamo.testing import CompileCounterWithBackend
 from torch.utils.checkpoint import checkpoint
 
 from egat_kernels import Graph
@@ -64,21 +63,25 @@ def test_autocast(target, dtype):
 
 @pytest.mark.parametrize("planned", [False, True], ids=["edge_index", "Graph"])
 @pytest.mark.parametrize("table", [False, True], ids=["edges", "table"])
+@torch._dynamo.config.patch(error_on_recompile=True)
 def test_compiles_once_for_changing_graphs(kernel, planned, table):
     if kernel.emulated:
         pytest.skip("the ops are opaque to the compiler, whichever back end runs them")
     torch.compiler.reset()
     stack = model(kernel.name).to(kernel.device)
-    counter = CompileCounterWithBackend("inductor" if not planned and not table else "aot_eager")
-    compiled = torch.compile(stack, backend=counter, fullgraph=True, dynamic=True)
+    compiler = "inductor" if not planned and not table else "aot_eager"
+    compiled = torch.compile(stack, backend=compiler, fullgraph=True, dynamic=True)
     for nodes, edges in ((9, 31), (14, 57), (6, 11), (40, 400)):
         x, edge_index, e = batch(nodes, edges, kernel.device)
         edge_type = edge_index[0] % 5 if table else None
         e = e[:5].clone() if table else e
-        inputs = (x, Graph(edge_index, nodes, edge_type=edge_type, num_relations=5), e) if planned else (x, edge_index, e, edge_type)
+        inputs = (
+            (x, Graph(edge_index, nodes, edge_type=edge_type, num_relations=5), e)
+            if planned
+            else (x, edge_index, e, edge_type)
+        )
         got, want = compiled(*inputs), stack(*inputs)
         torch.testing.assert_close((got, gradients(stack, got)), (want, gradients(stack, want)), rtol=1e-4, atol=1e-4)
-    assert counter.frame_count == 1
 
 
 @pytest.mark.parametrize("loss", [torch.sum, lambda out: out.square().sum()], ids=["linear", "square"])

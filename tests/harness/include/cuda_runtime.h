@@ -37,6 +37,15 @@ T shuffle(unsigned mask, T value, int source) {
 inline int lane() { return threadIdx.x % 32; }
 }  // namespace harness
 
+struct alignas(8) uint2 {
+  unsigned x, y;
+};
+struct alignas(16) uint4 {
+  unsigned x, y, z, w;
+};
+template <class T>
+void __stwb(T* to, T value) { *to = value; }
+
 void __syncthreads();
 inline int __ffs(int bits) { return __builtin_ffs(bits); }
 inline unsigned __ballot_sync(unsigned mask, bool vote) { return harness::exchange(mask, vote, -1); }

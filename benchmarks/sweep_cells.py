@@ -1,0 +1,109 @@
+"""The sweep's cells: for every layer a base case, and changes to one factor of it at a time."""
+
+import dataclasses
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from egat_kernels import graph_attention, line_attention
+
+from . import graphs
+from .egat_cases import egat
+from .layer_cases import COSTS, layer
+from .measure import Arguments, Workload
+
+CPU = torch.device("cpu")
+LAYERS = ("egat", *COSTS)
+STACK_DEPTH = 3
+GRAPHS: dict[str, Callable[[], graphs.Edges]] = {
+    **{f"power law, {10**power:,} edges": partial(graphs.power_law, 10**power) for power in (4, 2, 3, 5, 6, 7)},
+    "32 molecules": partial(graphs.molecules, 32),
+    "1,024 molecules": partial(graphs.molecules, 1024),
+    "mesh, 100 × 100": partial(graphs.mesh, 100),
+    "Cora": graphs.cora,
+    "16 complete graphs of 32": partial(graphs.dense, 16, 32),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Cell:
+    layer: str
+    graph: str = next(iter(GRAPHS))
+    interface: str = "edge_index"
+    heads: int = 4
+    head_width: int = 16
+    dtype: str = "float32"
+    mode: str = "training"
+    threads: int = 2
+
+    @property
+    def change(self) -> str:
+        """How it differs from the base case."""
+        base, names = Cell(self.layer), [field.name for field in dataclasses.fields(self)]
+        changed = [name for name in names if getattr(self, name) != getattr(base, name)]
+        return f"{changed[0].replace('_', ' ')}: {getattr(self, changed[0])}" if changed else "base"
+
+    def workload(self) -> Workload:
+        options = {"heads": self.heads, "head_width": self.head_width, "planned": self.interface in ("Graph", "op")}
+        arguments = (GRAPHS[self.graph], CPU, getattr(torch, self.dtype))
+        if self.layer == "egat":
+            found = egat(*arguments, layers=STACK_DEPTH * (self.interface == "stack"), **options)
+            return _wrapped(found, lambda build: Ops(build())) if self.interface == "op" else found
+        found = layer(self.layer, *arguments, **options)
+        return _wrapped(found, Stack) if self.interface == "stack" else found
+
+
+class Stack(nn.Module):
+    def __init__(self, build: Callable[[], nn.Module]) -> None:
+        super().__init__()
+        self.convs = nn.ModuleList(build() for _ in range(STACK_DEPTH))
+
+    def forward(self, x: Tensor, *rest: Any) -> Tensor:
+        for conv in self.convs:
+            x = conv(x, *rest).tanh()
+        return x
+
+
+class Ops(nn.Module):
+    """The two public ops with an EGAT layer's attention vectors, and no projections."""
+
+    def __init__(self, conv: Any) -> None:
+        super().__init__()
+        self.conv = conv
+
+    def forward(self, x: Tensor, graph: Any, edge_attr: Tensor) -> list[Tensor]:
+        conv = self.conv
+        inputs = x.unflatten(1, (conv.heads, -1)), graph, edge_attr.unflatten(1, (conv.heads, -1))
+        return [
+            *graph_attention(*inputs, conv.att_dst, conv.att_src, conv.att_edge, backend=conv.backend),
+            line_attention(*inputs, conv.line_att_dst, conv.line_att_src, conv.line_att_via, backend=conv.backend),
+        ]
+
+
+def _wrapped(workload: Workload, wrap: Callable[[Callable[[], nn.Module]], nn.Module]) -> Workload:
+    def peer(make: Callable[[], tuple[nn.Module, Arguments]]) -> tuple[nn.Module, Arguments]:
+        return wrap(lambda: make()[0]), make()[1]
+
+    peers = {name: partial(peer, make) for name, make in workload.peers.items()}
+    return dataclasses.replace(
+        workload, module=lambda backend: wrap(partial(workload.module, backend)), peers=peers, floor=None
+    )
+
+
+def cells_of(name: str) -> list[Cell]:
+    """Cells that differ only in the graph are neighbours, so that PyG is compiled once for them."""
+    return [
+        *(Cell(name, graph=graph) for graph in GRAPHS),
+        *(Cell(name, interface=interface) for interface in ("Graph", "stack", *["op"] * (name == "egat"))),
+        *(Cell(name, head_width=width) for width in (8, 25, 64, 101, 256)),
+        *(Cell(name, heads=heads) for heads in (1, 8)),
+        Cell(name, dtype="bfloat16"),
+        Cell(name, mode="inference"),
+        Cell(name, threads=1),
+    ]
+
+
+CELLS = [cell for name in LAYERS for cell in cells_of(name)]

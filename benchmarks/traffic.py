@@ -1,0 +1,41 @@
+"""``python -m benchmarks.traffic``: bytes and launches of the CUDA kernels for one layer, counted in the CPU harness."""
+
+from typing import NamedTuple
+from unittest import mock
+
+import torch
+from torch import Tensor
+
+from egat_kernels import Graph, backends
+from egat_kernels.nn import EGATConv
+from tests import harness
+
+from . import graphs
+
+
+class Traffic(NamedTuple):
+    pairs: int
+    launches: int
+    bytes: int  # of feature rows that the kernels ask for, whether or not a cache then serves them
+    least_bytes: int  # each input, output and gradient touched once per pass
+
+
+def measure_traffic(edge_index: Tensor, nodes: int, heads: int = 4, width: int = 50) -> Traffic:
+    """Forward and backward in float32, given a Graph; the projections are not counted."""
+    edges, graph = edge_index.shape[1], Graph(edge_index, nodes)
+    conv = EGATConv(1, 1, width, width, heads, backend="cuda")
+    with mock.patch.dict(backends.FACTORIES, cuda=harness.EmulatedCuda):
+        before = [harness.counter(name) for name in ("launches", "bytes")]
+        sum(out.sum() for out in conv(torch.randn(nodes, 1), graph, torch.randn(edges, 1))).backward()
+    launches, moved = harness.counter("launches") - before[0], harness.counter("bytes") - before[1]
+    # Forward: read h and e, write the three outputs. Backward: read h, e and three gradients, write two.
+    least = 4 * heads * width * (7 * nodes + 5 * edges)
+    return Traffic(graphs.Edges(edge_index, nodes, edge_index[0], 0).pairs(), launches, moved, least)
+
+
+if __name__ == "__main__":
+    for name, edges in (("8 questions", graphs.medqa(8)), ("32 molecules", graphs.molecules(32))):
+        found = measure_traffic(edges.edge_index, edges.nodes)
+        print(
+            f"{name}: {found.launches} launches, {found.bytes / 1e6:.0f} MB, {found.bytes / found.least_bytes:.1f}× the least"
+        )

@@ -1,0 +1,100 @@
+"""``python -m tests.harness.fuzz COUNT``: the CPU and CUDA kernels on generated graphs, under ASan and UBSan.
+
+Even seeds run both EGAT blocks and odd ones another layer. Every result is also compared with PyG's.
+"""
+
+import os
+import random
+import subprocess
+import sys
+
+import torch
+import torch_geometric.nn as pyg
+from tqdm import trange
+
+from egat_kernels import backends, fuse
+from egat_kernels.nn import QAGNNConv
+
+from ..library.conftest import Target
+from ..library.problems import Problem, skewed_edges
+from . import SANITIZE, SMALLEST, EmulatedCuda, build, load
+
+
+def sanitized_environment():
+    runtimes = [
+        subprocess.check_output(["c++", f"-print-file-name={name}"], text=True).strip()
+        for name in ("libasan.so", "libstdc++.so")
+    ]
+    # Python and PyTorch keep memory until they exit; no card is used.
+    return os.environ | {
+        "LD_PRELOAD": " ".join(runtimes),
+        "ASAN_OPTIONS": "detect_leaks=0:malloc_context_size=0",
+        "EGAT_SANITIZE": "1",
+        "CUDA_VISIBLE_DEVICES": "",
+    }
+
+
+def check_egat(dice, edge_index, nodes, heads, width):
+    fills = ["mean", "zeros"]
+    options = {"relations": dice.choice([0, 0, 1, 5]), "loop_fill": dice.choice(fills), "via_fill": dice.choice(fills)}
+    problem = Problem(
+        edge_index, nodes, heads, dice.randint(1, 9), width, undirected=dice.random() < 0.3, sharpness=1 / 32, **options
+    )
+    dtype = dice.choice([torch.float32, torch.float32, torch.bfloat16, torch.float16])
+    problem.check([Target("cpu"), Target("cuda")], dtype)
+
+
+def check_layer(dice, edge_index, nodes, heads, width):
+    x, edges = torch.randn(nodes, 3), edge_index.shape[1]
+    edge_type, loops = torch.randint(3, (edges,)), dice.random() < 0.7
+    build_layer, inputs = dice.choice(
+        [
+            (lambda: pyg.GATConv(3, width, heads, edge_dim=2, add_self_loops=loops), [torch.randn(edges, 2)]),
+            (lambda: pyg.GATv2Conv(3, width, heads, edge_dim=2, add_self_loops=loops), [torch.randn(edges, 2)]),
+            (lambda: pyg.GCNConv(3, width, add_self_loops=loops), [torch.rand(edges).add(0.5).requires_grad_()]),
+            (lambda: pyg.RGCNConv(3, width, 3), [edge_type]),
+            (lambda: QAGNNConv(heads * 3, 2, 3, heads).eval(), [edge_type, torch.randint(2, (nodes,))]),
+        ]
+    )
+    layer, results = build_layer(), []
+    x = x.repeat(1, heads) if isinstance(layer, QAGNNConv) else x
+    for backend in ("pyg", "cpu", "cuda"):
+        layer = fuse(layer, backend)
+        layer.backend = backend
+        out = layer(x.requires_grad_(), edge_index, *inputs)
+        results.append([out, *torch.autograd.grad(out.sin().sum(), x)])
+    for result in results[1:]:
+        torch.testing.assert_close(result, results[0], rtol=1e-3, atol=1e-3)
+
+
+def check_graph(seed):
+    dice = random.Random(seed)
+    torch.manual_seed(seed)
+    large = seed % 50 < 2  # beyond the CPU kernels' tiles, which are fixed
+    nodes = dice.randint(1, 12)
+    edge_index = skewed_edges(nodes, dice.randint(300, 700) if large else dice.randint(0, 40), seed)
+    heads, width = dice.choice([1, 1, 2, 3, 4]), dice.choice([*range(1, 10), *range(1, 10), 16, 25, 33, 50, 70])
+    for name, least in SMALLEST.items():
+        load("emulated").tune(name, least << dice.randint(2 * large, 4))
+    (check_layer if seed % 2 else check_egat)(dice, edge_index, nodes, heads, width)
+
+
+def main(count):
+    if not SANITIZE:  # the sanitizer's runtime must be loaded before Python starts
+        for target in ("emulated", "checked"):
+            build(target, sanitize=True)
+        os.execve(sys.executable, [sys.executable, "-m", __spec__.name, str(count)], sanitized_environment())
+    torch.set_num_threads(1)
+    backends.FACTORIES["cuda"] = EmulatedCuda
+    backends.kernels_for("cpu", torch.device("cpu")).module = load("checked")
+    for seed in trange(count, mininterval=10):
+        try:
+            check_graph(seed)
+        except Exception as error:
+            error.add_note(f"seed {seed}")
+            raise
+    print(f"{count} graphs, no finding")
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]))
