@@ -33,7 +33,7 @@ def _skip(position: tl.tensor, first: tl.tensor, count: tl.tensor, bits: tl.tens
     return tl.where(position >> bits < first, position, position + (count << bits))
 
 
-@kernel("x", "out", "y", "z", "att", "partial")
+@kernel("x", "out", "y", "z", "att", "partial", registers=168)
 def _gather(
     key: tl.tensor,
     ptr: tl.tensor,
@@ -151,6 +151,7 @@ def gather(kernels: Kernels, call: Gather) -> None:
     head_tile, channels, head_tiles = TUNING.row_shape(heads, width)
     # With one arc to a group, loads in flight come from more groups; but each group costs a sum and a `y` as well.
     step, share = (1, 2) if _is_by_edge(rows, longest) else (TUNING.gather_step, TUNING.gather_step)
+    share *= 1 + width % 2  # odd widths are loaded one channel at a time, which takes more registers
     unit_tile = max(min(TUNING.gather_tile // (share * head_tile * channels), MOST_UNITS), 1)
     warps = max(min(TUNING.gather_warps, unit_tile * head_tile * channels // 128), 1)
 

@@ -61,12 +61,14 @@ class Kernel:
     """A kernel on a one-dimensional grid, the only axis that can hold more than 65,535 programs.
 
     Its parameters are pointers (``tl.tensor``, possibly None), then numbers (``tl.int32``, ``tl.float32``), then
-    constants. Only the pointers named in ``aligned`` get vector loads and stores.
+    constants. Only the pointers named in ``aligned`` get vector loads and stores. ``registers`` is a budget per
+    thread, for a kernel that ptxas would otherwise spill to reach an occupancy of its own choosing.
     """
 
-    def __init__(self, function: Callable[..., None], aligned: tuple[str, ...]) -> None:
+    def __init__(self, function: Callable[..., None], aligned: tuple[str, ...], registers: int | None) -> None:
         kinds = {name: parameter.annotation for name, parameter in inspect.signature(function).parameters.items()}
         self.name, self.aligned, self.function = function.__name__, aligned, triton.jit(function)
+        self.registers = registers
         self.pointers = [name for name, kind in kinds.items() if kind is tl.tensor]
         self.numbers = {name: str(kind) for name, kind in kinds.items() if isinstance(kind, tl.dtype)}
         self.constants = [name for name, kind in kinds.items() if kind is tl.constexpr]
@@ -96,7 +98,7 @@ class Kernel:
             if dtypes[name] is not None
         }
         # One stage: no loop here is long enough to gain from pipelining through shared memory.
-        options = {"num_warps": variant.warps, "num_stages": 1}
+        options = {"num_warps": variant.warps, "num_stages": 1, "maxnreg": self.registers}
         return triton.compile(ASTSource(self.function, signature, constants, hints), options=options)
 
     def __call__(self, programs: int, warps: int, /, **arguments: Any) -> None:
@@ -118,5 +120,5 @@ class Kernel:
         compiled[programs, 1, 1](*addresses, *numbers, *variant.constants, stream=driver.get_current_stream(device))
 
 
-def kernel(*aligned: str) -> Callable[[Callable[..., None]], Kernel]:
-    return lambda function: Kernel(function, aligned)
+def kernel(*aligned: str, registers: int | None = None) -> Callable[[Callable[..., None]], Kernel]:
+    return lambda function: Kernel(function, aligned, registers)

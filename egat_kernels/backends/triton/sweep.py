@@ -406,7 +406,7 @@ def sweep(kernels: Kernels, call: Sweep) -> None:
         )
     _sweep(
         chunks * heads,
-        warps,
+        warps * (2 if mode == SweepMode.TRANSPOSED else 1),  # its two products would spill on sm_80
         partner=partner,
         keep=call.keep,
         out=call.out,
