@@ -15,7 +15,7 @@ from torch.nn.functional import cross_entropy
 from egat_kernels import Graph
 from egat_kernels.nn import GATConv, GATv2Conv
 
-WIDTH, GRAPHS = 64, 64
+WIDTH, GRAPHS = 64, 32
 
 
 class Lookup(nn.Module):
@@ -26,7 +26,7 @@ class Lookup(nn.Module):
         self.out = nn.Linear(WIDTH, keys)
 
     def forward(self, keys: Tensor, values: Tensor, graph: Graph) -> Tensor:
-        entries, queries = (self.key(keys) + self.value(values)).relu(), self.key(keys).relu()
+        entries, queries = self.key(keys) + self.value(values), self.key(keys)
         return self.out(self.conv((entries, queries), graph).relu())
 
 
@@ -59,7 +59,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--keys", type=int, default=10)
     parser.add_argument("--steps", type=int, default=1000)
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--backend", default="fused")
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     options = parser.parse_args()

@@ -4,7 +4,7 @@ from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear
+from torch.nn.functional import linear, pad
 from torch_geometric.nn import MessagePassing
 from torch_geometric.utils import softmax
 
@@ -56,10 +56,10 @@ class QAGNNConv(MessagePassing):
             nn.Linear(num_relations + 1 + 2 * num_node_types, channels), nn.ReLU(), nn.Linear(channels, channels)
         )
         self.lin_query = nn.Linear(channels + 2 * half, channels)
-        self.lin_key = nn.Linear(2 * channels + half, channels)
+        self.lin_key = nn.Linear(2 * channels + half, channels, bias=False)  # the softmax would cancel one
         self.lin_message = nn.Linear(2 * channels + half, channels)
         self.mlp = nn.Sequential(
-            nn.Linear(channels, channels),
+            nn.Linear(channels, channels, bias=False),  # as would the batch norm
             nn.BatchNorm1d(channels),
             nn.ReLU(inplace=True),
             nn.Linear(channels, channels),
@@ -82,7 +82,7 @@ class QAGNNConv(MessagePassing):
         check_tensor("node_type", node_type, (graph.size[0],), INDEX_DTYPES, graph.device)
         plan, types = graph.plan, self.num_node_types
         node_type = planning.group(node_type, types, "node_type")[0].long()
-        relation = nn.functional.pad(plan.feature.key.long(), (0, graph.size[0]), value=self.num_relations)
+        relation = pad(plan.feature.key.long(), (0, graph.size[0]), value=self.num_relations)
         src, dst = node_type.index_select(0, plan.src.key), node_type.index_select(0, plan.dst.key)
         kind, possible = (relation * types + src) * types + dst, (self.num_relations + 1) * types * types
         # Under a compiler, a small table is always used whole, so that one program serves every number of edges.
@@ -141,7 +141,7 @@ class QAGNNConv(MessagePassing):
         both = torch.cat([self.lin_key.weight, self.lin_message.weight])
         from_x, from_type, from_relation = both.split([width, half, width], dim=1)
         codes = self._encode(kinds.codes, x.dtype)
-        table = linear(self.mlp_relation(codes), from_relation, torch.cat([self.lin_key.bias, self.lin_message.bias]))
+        table = linear(self.mlp_relation(codes), from_relation, pad(self.lin_message.bias, (width, 0)))
         key_type, message_type = (from_type @ type_map).chunk(2)  # a key has the destination's, a message the source's
         table += torch.cat(
             [linear(codes[:, -types:], key_type), linear(codes[:, -2 * types : -types], message_type)], 1
@@ -161,7 +161,7 @@ class QAGNNConv(MessagePassing):
             return None
         check_tensor("edge_mask", self._edge_mask, (graph.num_edges,), device=graph.device)
         mask = self._edge_mask.sigmoid() if self._apply_sigmoid else self._edge_mask
-        return nn.functional.pad(mask.to(dtype), (0, graph.size[0]), value=1.0).unsqueeze(1).expand(-1, self.heads)
+        return pad(mask.to(dtype), (0, graph.size[0]), value=1.0).unsqueeze(1).expand(-1, self.heads)
 
     def forward(
         self,

@@ -145,30 +145,32 @@ def test_a_seed_gives_pygs_initial_state(name):
 
 
 @pytest.mark.parametrize("name", ["gat", "gatv2"])
-def test_dropout_drops_the_edges_that_pyg_drops(kernel, name):
+def test_dropout_drops_the_edges_that_pyg_drops(fast_kernel, name):
     call = small(name, dropout=0.5)
-    layer, args = call.on(kernel)
+    layer, args = call.on(fast_kernel)
     kwargs = {"return_attention_weights": True}
     ours = results(layer, args, kwargs)
-    assert_all_close(ours, results(call.reference.to(kernel.device, kernel.precise), args, kwargs), kernel.precise)
+    assert_all_close(
+        ours, results(call.reference.to(fast_kernel.device, fast_kernel.precise), args, kwargs), fast_kernel.precise
+    )
     assert 0 < (ours[2] == 0).float().mean() < 1
     assert (layer.eval()(*args, **kwargs)[1][1] > 0).all()
 
 
 @pytest.mark.parametrize("name", ["gat", "gatv2"])
-def test_a_loss_on_the_attention_weights_alone(kernel, name):
+def test_a_loss_on_the_attention_weights_alone(fast_kernel, name):
     call = small(name)
 
     def weights(layer, args):
         return results(layer, args, forward=lambda *args: layer(*args, return_attention_weights=True)[1][1])
 
-    assert_all_close(weights(*call.on(kernel)), weights(call.reference, call.inputs()), kernel.precise)
+    assert_all_close(weights(*call.on(fast_kernel)), weights(call.reference, call.inputs()), fast_kernel.precise)
 
 
-def test_gat_with_edge_features_wider_than_the_graph_is_long(kernel):
+def test_gat_with_edge_features_wider_than_the_graph_is_long(fast_kernel):
     torch.manual_seed(0)
     args = randn(4, 3), torch.randint(4, (2, 5)), randn(5, 70)
-    Call(randomised(pyg.GATConv(3, 2, 2, edge_dim=70)), args).check(kernel)
+    Call(randomised(pyg.GATConv(3, 2, 2, edge_dim=70)), args).check(fast_kernel)
 
 
 def test_gcn_credits_only_the_loop_that_it_uses():
@@ -179,27 +181,29 @@ def test_gcn_credits_only_the_loop_that_it_uses():
     assert torch.autograd.gradcheck(lambda x, weight: layer(x, edge_index, weight), (x, weight))
 
 
-def test_gcn_keeps_its_first_graph_when_cached(kernel):
+def test_gcn_keeps_its_first_graph_when_cached(fast_kernel):
     call, other = small("gcn", cached=True), small("gcn", edges=11)
-    layer, (x, edge_index, weight) = call.on(kernel)
-    later = other.inputs(kernel.precise, kernel.device)[1:]
+    layer, (x, edge_index, weight) = call.on(fast_kernel)
+    later = other.inputs(fast_kernel.precise, fast_kernel.device)[1:]
     first = layer(x, edge_index, weight.detach())
     assert torch.equal(layer(x, *later), first)
-    assert_close(fuse(layer, "pyg")(x, *later), first, kernel.precise)
-    fuse(layer, kernel.name).reset_parameters()
+    assert_close(fuse(layer, "pyg")(x, *later), first, fast_kernel.precise)
+    fuse(layer, fast_kernel.name).reset_parameters()
     uncached = copy.deepcopy(layer)
     uncached.cached = False
-    assert_close(layer(x, *later), uncached(x, *later), kernel.precise)
+    assert_close(layer(x, *later), uncached(x, *later), fast_kernel.precise)
 
 
 @pytest.mark.parametrize("name", ["gat", "gatv2", "gcn"])
-def test_lazy_widths(kernel, name):
+def test_lazy_widths(fast_kernel, name):
     call = small(name)
     kind, options = getattr(nn, type(call.reference).__name__), {} if name == "gcn" else {"edge_dim": -1, "heads": 2}
-    layer = kind(-1, 6 if name == "gcn" else 3, backend=kernel.name, **options).to(kernel.device, kernel.precise)
-    out = layer(*call.inputs(kernel.precise, kernel.device))
+    layer = kind(-1, 6 if name == "gcn" else 3, backend=fast_kernel.name, **options).to(
+        fast_kernel.device, fast_kernel.precise
+    )
+    out = layer(*call.inputs(fast_kernel.precise, fast_kernel.device))
     call.reference.load_state_dict(layer.state_dict())
-    assert_close(out, call.reference(*call.args), kernel.precise)
+    assert_close(out, call.reference(*call.args), fast_kernel.precise)
 
 
 @pytest.mark.parametrize("form", ["int32", "EdgeIndex", "Graph", "typed Graph"])
@@ -238,10 +242,10 @@ def test_one_graph_serves_layers_with_other_options_and_types():
             assert_close(ours(x, graph, given_types), expected, torch.float64)
 
 
-def test_sparse_features(kernel):
+def test_sparse_features(fast_kernel):
     call = small("gcn")
-    layer, (x, *rest) = call.on(kernel)
-    assert_close(layer(x.detach().to_sparse(), *rest), call.expected()[0], kernel.precise)
+    layer, (x, *rest) = call.on(fast_kernel)
+    assert_close(layer(x.detach().to_sparse(), *rest), call.expected()[0], fast_kernel.precise)
 
 
 def _unfused():

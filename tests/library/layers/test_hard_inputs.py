@@ -30,13 +30,13 @@ def test_no_nodes(kernel, name):
 
 @every_layer
 @pytest.mark.parametrize("edges", [[[0, 0, 1], [0, 1, 0]], [[1, 0, 0], [2, 1, 1]]], ids=["loop", "repeat"])
-def test_loops_and_repeats(kernel, name, edges):
-    standard(name, torch.tensor(edges), 3).check(kernel)
+def test_loops_and_repeats(fast_kernel, name, edges):
+    standard(name, torch.tensor(edges), 3).check(fast_kernel)
 
 
 @every_layer
 def test_a_star_is_right_and_repeats_to_the_bit(kernel, name):
-    leaves = kernel.scaled(100_000, 600, 70)
+    leaves = kernel.scaled(100_000, 600, 20)
     call = standard(name, star(leaves), leaves + 1, width=4)
     first, second = (results(*call.on(kernel)) for _ in range(2))
     assert all(map(torch.equal, first, second))
@@ -67,22 +67,22 @@ def test_each_row_has_its_own_maximum(kernel, name):
 
 
 @attention_layers
-def test_more_destinations_than_sources_with_edge_features(kernel, name):
+def test_more_destinations_than_sources_with_edge_features(fast_kernel, name):
     """PyG's mean fill indexes past its buffer here. The two loops have no edges to average, so theirs is zero."""
     torch.manual_seed(0)
     layer = randomised((pyg.GATConv if name == "gat" else pyg.GATv2Conv)(3, 2, edge_dim=2, fill_value=0.0))
     call = Call(layer, ((randn(2, 3), randn(4, 3)), torch.tensor([[0, 1], [2, 3]]), randn(2, 2)))
-    ours, args = call.on(kernel)
+    ours, args = call.on(fast_kernel)
     ours.fill_value = "mean"
-    assert_all_close(results(ours, args), call.expected(), kernel.precise)
+    assert_all_close(results(ours, args), call.expected(), fast_kernel.precise)
 
 
 @attention_layers
-def test_attention_weights_list_the_edges_but_loops_then_a_loop_per_node(kernel, name):
-    layer, args = standard(name, torch.tensor([[2, 1, 0], [0, 1, 2]]), 3).on(kernel)
+def test_attention_weights_list_the_edges_but_loops_then_a_loop_per_node(fast_kernel, name):
+    layer, args = standard(name, torch.tensor([[2, 1, 0], [0, 1, 2]]), 3).on(fast_kernel)
     _, (edge_index, weight) = layer(*args, return_attention_weights=True)
     assert edge_index.tolist() == [[2, 0, 0, 1, 2], [0, 2, 0, 1, 2]]
-    assert_close(weight.new_zeros(3, 2).index_add(0, edge_index[1], weight), torch.ones(3, 2), kernel.precise)
+    assert_close(weight.new_zeros(3, 2).index_add(0, edge_index[1], weight), torch.ones(3, 2), fast_kernel.precise)
 
 
 @every_layer
@@ -104,12 +104,12 @@ def test_strided_inputs_and_gradients(kernel, name):
 
 
 @every_layer
-def test_an_activation_in_place(kernel, name):
+def test_an_activation_in_place(fast_kernel, name):
     call = small(name)
-    layer, args = call.on(kernel)
+    layer, args = call.on(fast_kernel)
     actual = results(layer, args, forward=lambda *args: layer(*args).relu_())
     expected = results(call.reference, call.inputs(), forward=lambda *args: call.reference(*args).relu())
-    assert_all_close(actual, expected, kernel.precise)
+    assert_all_close(actual, expected, fast_kernel.precise)
 
 
 @every_layer

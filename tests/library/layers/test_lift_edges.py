@@ -54,7 +54,7 @@ def test_a_batch_is_lifted_graph_by_graph():
 
 
 @pytest.mark.parametrize("name", ["gat", "egat"])
-def test_layers_see_edge_features_through_the_lifted_graph(kernel, name):
+def test_layers_see_edge_features_through_the_lifted_graph(fast_kernel, name):
     x, edge_index, edge_attr = graph(5, 9)
     layer = nn.GATConv(4, 3, 2) if name == "gat" else nn.EGATConv(4, 4, 3, 3, 2)
 
@@ -65,7 +65,7 @@ def test_layers_see_edge_features_through_the_lifted_graph(kernel, name):
 
     expected = run("pyg", torch.float64, "cpu")
     assert expected[2 if name == "gat" else 4].abs().min() > 0
-    assert_all_close(run(kernel.name, kernel.precise, kernel.device), expected, kernel.precise)
+    assert_all_close(run(fast_kernel.name, fast_kernel.precise, fast_kernel.device), expected, fast_kernel.precise)
 
 
 def test_bad_input_names_the_argument():

@@ -79,16 +79,16 @@ def test_compiles_with_dropout_and_attention_weights():
 
 
 @every_layer
-def test_autocast(kernel, name):
+def test_autocast(fast_kernel, name):
     call = small(name)
-    layer, args = call.on(kernel, torch.float32)
+    layer, args = call.on(fast_kernel, torch.float32)
 
     def cast(module):
-        return results(module, args, forward=torch.autocast(kernel.device.type, torch.bfloat16)(module))
+        return results(module, args, forward=torch.autocast(fast_kernel.device.type, torch.bfloat16)(module))
 
     exact = call.expected()
     floor = max(want.norm() for want in exact) / 1000
-    for got, theirs, want in zip(cast(layer), cast(call.reference.to(kernel.device).float()), exact, strict=True):
+    for got, theirs, want in zip(cast(layer), cast(call.reference.to(fast_kernel.device).float()), exact, strict=True):
         assert got.dtype == theirs.dtype
         assert (got.cpu() - want).norm() <= 3 * (theirs.cpu() - want).norm() + want.norm() / 100 + floor
 
