@@ -67,9 +67,9 @@ def train(
     out = out or Path("runs", time.strftime("%Y%m%d-%H%M%S"))
     if resume and (out / runs.RECORD).exists():
         config = runs.read_config(out).replace(**settings)
-    elif resume and not settings:
-        raise InputError(f"{out} holds no run to resume; repeat the first command, with or without --resume")
     else:
+        if resume:
+            log.warning("%s holds no run yet, so one starts with the settings given here.", out)
         config = Config.of(**settings)
     metrics = training.train(config, out, resume=resume, overwrite=overwrite)
     result = describe(metrics["test_accuracy"], metrics["test_interval"])

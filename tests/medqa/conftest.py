@@ -61,3 +61,10 @@ def sample_run(cache, tmp_path_factory):
     folder = tmp_path_factory.mktemp("sample") / "run"
     run_cli("train", "--out", folder)
     return folder
+
+
+@pytest.fixture(scope="package")
+def small_run(small, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("reference") / "run"
+    run_cli("train", *small, "--out", folder)
+    return folder

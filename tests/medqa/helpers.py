@@ -51,3 +51,8 @@ def python(*arguments):
     paths = os.pathsep.join(filter(None, [str(ROOT / "python"), os.environ.get("PYTHONPATH")]))
     env = os.environ | {"PYTHONPATH": paths, "OMP_NUM_THREADS": str(torch.get_num_threads())}
     return {"args": [sys.executable, *map(str, arguments)], "env": env}
+
+
+def assert_same_bits(first, second):
+    torch.testing.assert_close(last_weights(first), last_weights(second), rtol=0, atol=0)
+    assert metrics(first)["train_loss"] == metrics(second)["train_loss"]

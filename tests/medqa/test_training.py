@@ -3,27 +3,29 @@ import json
 import shutil
 import socket
 import subprocess
-import time
 
 import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from egat_medqa import storage
 from egat_medqa.ablation import GRIDS
 from egat_medqa.config import PRESETS, Config
 from egat_medqa.evaluation import accuracy
 from egat_medqa.questions import SPLITS, Question, read_questions
 from egat_medqa.runs import Run, locked
 
-from .helpers import TRAIN_SCRIPT, cli_error, last_weights, metrics, python, read_lines, run_cli, train
+from .helpers import (
+    TRAIN_SCRIPT,
+    assert_same_bits,
+    cli_error,
+    metrics,
+    python,
+    read_lines,
+    run_cli,
+    train,
+)
 
 GNNS = ["egat", "gat", "gatv2", "gcn", "rgcn", "qagnn"]
-
-
-def assert_same_bits(first, second):
-    torch.testing.assert_close(last_weights(first), last_weights(second), rtol=0, atol=0)
-    assert metrics(first)["train_loss"] == metrics(second)["train_loss"]
 
 
 def test_the_sample_needs_relation_types(sample_run, tmp_path):
@@ -43,13 +45,6 @@ def test_pyg_gives_the_same_losses_with_dropout_on(small, tmp_path, gnn, lift):
     run.model(run.pipeline.examples(run.questions("dev")).batch(torch.arange(4).numpy())).backward()
     assert [name for name, parameter in run.model.named_parameters() if parameter.grad is None] == []
     assert len(run.predict([Question.of("Nothing links", ["so", "no", "go"])])[0]["probabilities"]) == 3
-
-
-@pytest.fixture(scope="module")
-def small_run(small, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("reference") / "run"
-    train(folder, *small)
-    return folder
 
 
 @pytest.mark.parametrize(
@@ -184,45 +179,12 @@ def test_resume_refuses_changed_data_and_damaged_or_newer_files(small_data, smal
         ("--gnn none --lift-edges", "--lift-edges needs a graph network"),
         ("--kg x.csv", "--kg needs --data"),
         ("--data nowhere", "nowhere is not a folder"),
-        ("--resume", "holds no run to resume"),
+        ("--resume --overwrite", "excludes --overwrite"),
         ("--lr 1e30", "the loss became"),
     ],
 )
 def test_a_bad_setting_gets_one_line(tmp_path, flags, message):
     assert message in cli_error("train", "--out", tmp_path / "run", *flags.split())
-
-
-class Killed(BaseException):
-    pass
-
-
-@pytest.mark.parametrize("writes", [0, 1, 2, 5, 8, 9, 15, 16, 17, 19])
-def test_resume_after_a_stop_at_any_write(small, small_run, tmp_path, monkeypatch, writes):
-    """The run writes its record, its assets, 14 checkpoints, the weights, two files of predictions and the metrics."""
-    budget, real_replace = iter(range(writes)), storage.Path.replace
-
-    def replace(source, target):
-        if tmp_path in source.parents and next(budget, None) is None:
-            raise Killed
-        return real_replace(source, target)
-
-    with monkeypatch.context() as patch, pytest.raises(Killed):
-        patch.setattr(storage.Path, "replace", replace)
-        train(tmp_path, *small, "--checkpoint-seconds", 0)
-    train(tmp_path, *small, "--resume")
-    assert_same_bits(tmp_path, small_run)
-
-
-def test_resume_after_a_real_kill(small, tmp_path):
-    flags = [*small, "--fine-tune", "--gnn", "qagnn", "--optimizer", "radam", "--checkpoint-seconds", 0, "--epochs"]
-    with subprocess.Popen(**python(TRAIN_SCRIPT, *flags, 1000, "--out", tmp_path / "killed")) as process:
-        while process.poll() is None and not (tmp_path / "killed/checkpoint.safetensors").exists():
-            time.sleep(0.01)
-        process.kill()
-    assert process.returncode == -9
-    train(tmp_path / "killed", "--resume", "--epochs", 4)
-    train(tmp_path / "whole", *flags, 4)
-    assert_same_bits(tmp_path / "killed", tmp_path / "whole")
 
 
 def test_two_processes_train_as_one_does(small, small_run, tmp_path):
