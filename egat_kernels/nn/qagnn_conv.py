@@ -1,6 +1,6 @@
 """QA-GNN's layer."""
 
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -131,7 +131,7 @@ class QAGNNConv(MessagePassing):
         width, half, types = self.channels, self.lin_type.out_features, self.num_node_types
         # Composing the small maps first leaves the large products only the columns that they need.
         type_map = self.lin_type.weight + self.lin_type.bias.unsqueeze(1)
-        score_in, activation, score_out = self.mlp_score
+        score_in, activation, score_out = cast(Any, self.mlp_score)
         from_x, from_type, from_score = self.lin_query.weight.split([width, half, half], dim=1)
         from_type = from_type @ type_map + linear(score_out.bias, from_score, self.lin_query.bias).unsqueeze(1)
         to_query = torch.cat([from_x, from_type, from_score @ score_out.weight], dim=1) * (width // self.heads) ** -0.5

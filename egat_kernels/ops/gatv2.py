@@ -6,13 +6,15 @@
 
 import functools
 
-import torch
 from torch import Tensor
 
 from ..backends.base import Kernels
 from .arcs import ARCS, Arcs, by_head, singletons
 from .neighbours import Neighbours, logits_over
 from .rule import differentiable_op
+
+# Elements in a slab. On the CPU it should stay in cache; on a GPU launches should be few.
+CPU_SLAB, GPU_SLAB = 1 << 17, 1 << 23
 
 
 def _forward(
@@ -31,6 +33,20 @@ def _forward(
     score = arcs.scalars(kernels, x)
     arcs.gather(kernels, x, y=y, z=z, att=att.contiguous(), dots=score, gated=True, slope=slope)
     return Neighbours(kernels, arcs, x, scale).attend(logits_over(arcs, score))
+
+
+def _new_slab(kernels: Kernels, inputs: list[Tensor], att: Tensor) -> Tensor:
+    """Zeros whose columns will sum to the gradient of ``att``."""
+    elements = CPU_SLAB if att.is_cpu else GPU_SLAB
+    height = 1 if kernels.dry else min(elements // att.numel(), max(map(len, inputs))) + 1
+    return kernels.zeros((height, att.numel()), att.dtype)
+
+
+def _add_products(kernels: Kernels, slab: Tensor, sums: Tensor, rows: Tensor) -> None:
+    """Adds ``sums * rows`` into ``slab``, part by part, so that the product is never held whole."""
+    if not kernels.dry:
+        for left, right in zip(sums.split(len(slab)), rows.flatten(1).split(len(slab)), strict=True):
+            slab[: len(left)].addcmul_(left, right)
 
 
 def _backward(
@@ -56,18 +72,20 @@ def _backward(
 
     gated = functools.partial(Arcs.sum, weight=grad_logit, gated=True, slope=slope)
     vector, grad_z = att.reshape(-1), None
-    by_sender, grad_y = gated(arcs.reverse, kernels, y, y=x, z=z), gated(arcs, kernels, x, y=y, z=z)
-    grad_x.addcmul_(by_sender, vector)
-    grad_att = by_sender.mul_(x.flatten(1)).sum(0, dtype=att.dtype)
-    spare = by_sender[: y.shape[0]] if not kernels.dry and x.shape[0] >= y.shape[0] else None
-    grad_att += torch.mul(grad_y, y.flatten(1), out=spare).sum(0, dtype=att.dtype)
+    sums = gated(arcs.reverse, kernels, y, y=x, z=z)
+    slab = _new_slab(kernels, [rows for rows in (x, y, z) if rows is not None], att)
+    _add_products(kernels, slab, sums, x)
+    grad_x.addcmul_(sums, vector)
+    del sums
+    grad_y = gated(arcs, kernels, x, y=y, z=z)
+    _add_products(kernels, slab, grad_y, y)
     grad_y *= vector
     if z is not None:
         each = Arcs(arcs.senders, singletons(arcs.count, x.device))
         grad_z = gated(each, kernels, x, y=z, z=y, z_index=arcs.receivers.key)
-        grad_att += (grad_z * z.flatten(1)).sum(0, dtype=att.dtype)
+        _add_products(kernels, slab, grad_z, z)
         grad_z *= vector
-    return grad_x, grad_y, grad_z, grad_att.view(att.shape), dots * weight if wanted[4] else None
+    return grad_x, grad_y, grad_z, slab.sum(0).view(att.shape), dots * weight if wanted[4] else None
 
 
 gatv2 = differentiable_op(

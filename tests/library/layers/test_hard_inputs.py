@@ -119,7 +119,7 @@ def test_a_nan_stays_a_nan(kernel, name):
     assert layer(x, *rest).isnan().all(1).tolist() == [True, True, False]
 
 
-@pytest.mark.skipif("EGAT_TEST_HUGE" not in os.environ, reason="needs 14 GB; set EGAT_TEST_HUGE")
+@pytest.mark.skipif("EGAT_HUGE" not in os.environ, reason="needs 14 GB; set EGAT_HUGE")
 @pytest.mark.parametrize("name", ["gat", "gatv2", "gcn", "rgcn"])
 def test_features_of_more_than_two_billion_elements(kernel, name):
     if kernel.emulated:
