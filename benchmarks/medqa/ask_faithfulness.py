@@ -8,6 +8,7 @@ of the same kind. A question counts where there is a choice. Attention has no si
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -16,11 +17,11 @@ import scipy.special
 import scipy.stats
 import typer
 
+from egat_medqa.batching import Examples
 from egat_medqa.evaluation import score_options
 from egat_medqa.explain.attention import Trace
-from egat_medqa.explain.editing import edge_ids, remove, with_subgraphs
+from egat_medqa.explain.editing import edge_ids, remove, subgraphs_of, with_subgraphs
 from egat_medqa.explain.paths import arc_weights, inverse_leads, walks
-from egat_medqa.questions import Question
 from egat_medqa.runs import Run
 from egat_medqa.subgraphs import NodeType, Subgraph
 
@@ -52,14 +53,13 @@ def removals(
         yield "Strongest path | a random path", [paths[0], *(paths[i] for i in rng.choice(len(paths), DRAWS))]
 
 
-def effects(run: Run, questions: Sequence[Question], rng: np.random.Generator) -> Iterator[tuple[str, np.ndarray]]:
+def effects(run: Run, examples: Examples, rng: np.random.Generator) -> Iterator[tuple[str, np.ndarray]]:
     """Per question and comparison [1 + DRAWS, 2]: the change in the choice's probability, and whether it lost."""
-    examples = run.pipeline.examples(questions)
     trace, first = Trace(run.model, examples), examples.first_option
     attention, before = trace.edge_attention(), np.split(trace.scores.cpu().numpy(), first[1:-1])
     chosen = [int(scores.argmax()) for scores in before]
     plans: dict[str, dict[int, list[Sequence[int]]]] = defaultdict(dict)
-    for i, question in enumerate(questions):
+    for i, question in enumerate(examples.questions):
         row, in_question = first[i] + chosen[i], {m.entity for m in run.pipeline.linker.link(question.text)}
         for name, edges in removals(trace.subgraphs[row], attention[row], in_question, run.config.layers, rng):
             plans[name][i] = edges
@@ -77,14 +77,23 @@ def effects(run: Run, questions: Sequence[Question], rng: np.random.Generator) -
         yield from ((name, np.array(rows)) for rows in results.values())
 
 
+def parts(examples: Examples, size: int) -> Iterator[Examples]:
+    subgraphs = subgraphs_of(examples)
+    for start in range(0, len(examples), size):
+        questions = np.arange(len(examples))[start : start + size]
+        options = examples.options_of(questions)
+        vectors = [rows[questions if len(rows) == len(examples) else options] for rows in examples.text_vectors]
+        part = replace(examples, questions=[examples.questions[i] for i in questions], text_vectors=vectors)
+        yield with_subgraphs(part, (subgraphs[i] for i in options))
+
+
 def main(folder: Path) -> None:
     run, rng = Run(folder), np.random.default_rng(0)
     if run.config.gnn != "egat":
         raise typer.BadParameter("the run's network must be EGAT")
-    questions, size = run.questions("dev"), run.config.micro_batch_size
     results = defaultdict(list)
-    for start in range(0, len(questions), size):
-        for name, effect in effects(run, questions[start : start + size], rng):
+    for part in parts(run.pipeline.examples(run.questions("dev"), "dev"), run.config.micro_batch_size):
+        for name, effect in effects(run, part, rng):
             results[name].append(effect)
     print("| Removed | Against | Questions | Change | Random | Difference (95% interval) | Answer changes | Random |")
     print("|---|---|--:|--:|--:|--:|--:|--:|")

@@ -92,7 +92,8 @@ class Answerer:
         if isinstance(without, str):
             raise InputError("without takes a list of ids")
         if without:
-            subgraphs, known = subgraphs_of(examples), {}
+            subgraphs = subgraphs_of(examples)
+            known: dict[str, str] = {}
             for subgraph in subgraphs:
                 known |= NamedSubgraph(self._pipeline.graph, subgraph).removable()
             if unknown := [name for name in without if name not in known]:

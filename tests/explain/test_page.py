@@ -25,7 +25,9 @@ CY = "document.querySelector('#graph')._cyreg.cy"
 def browser():
     expect.set_options(timeout=PATIENCE)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
+        yield browser
+        browser.close()
 
 
 @pytest.fixture
@@ -146,6 +148,15 @@ def test_a_large_subgraph_starts_small(page, viewport, paths):
     assert page.evaluate(f"new Set({CY}.nodes().map(node => JSON.stringify(node.position()))).size") == 200
     page.locator("#reset").click()
     assert page.evaluate(f"{CY}.nodes().length") == paths + 2
+
+
+def test_entities_without_an_edge_do_not_flood_the_drawing(page):
+    ask(page, "Is it sepsis?", ["Sepsis", "Penicillin"], show="Penicillin")
+    for left, entity in [(199, "Sepsis"), (198, "Penicillin")]:
+        click_in_drawing(page, page.evaluate(f"name => {CY}.$(`[label = '${{name}}']`).id()", entity))
+        page.get_by_role("button", name="Remove entity").click()
+        expect(page.locator("#count")).to_contain_text(f"of {left} nodes")
+    expect(page.locator("#count")).to_have_text("1 of 198 nodes, 0 of 0 edges")
 
 
 def test_text_stays_text(page):

@@ -22,12 +22,17 @@ def test_it_is_local_by_default(server):
     assert request(f"{server}/api/ask", GOOD, **{"Content-Type": "text/plain"})[0] == 415
 
 
+def test_an_ipv6_address_can_be_trusted(answerer):
+    client = create_app(answerer, ["[::1]"]).test_client()
+    assert [client.get("/", headers={"Host": host}).status_code for host in ("[::1]:8000", "[::2]:8000")] == [200, 400]
+
+
 @pytest.mark.parametrize(
     ("route", "body", "status", "cause"),
     [
         ("ask", GOOD | {"question": " "}, 400, "the question is missing or empty"),
         ("ask", GOOD | {"options": ["One"]}, 400, "this has 1"),
-        ("ask", GOOD | {"options": ["One"] * (MAX_OPTIONS + 1)}, 400, "50 options at most"),
+        ("ask", GOOD | {"options": ["One"] * (MAX_OPTIONS + 1)}, 400, "2 to 50 options"),
         ("ask", GOOD | {"question": "x" * 50_001}, 400, "the limit is 50,000"),
         ("ask", GOOD | {"question": "x" * 5 * MAX_REQUEST_BYTES}, 413, "the limit of 1 MiB"),
         ("ask", GOOD | {"without": ["nothing"]}, 400, "is not the id"),

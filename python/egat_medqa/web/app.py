@@ -1,5 +1,6 @@
 """The routes: the page's files, and the JSON that it asks for."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
@@ -34,8 +35,8 @@ class _Ask(BaseModel):
     without: list[str] = []
 
     def checked(self) -> Question:
-        if isinstance(self.options, list | dict) and len(self.options) > MAX_OPTIONS:
-            raise InputError(f"the page takes {MAX_OPTIONS} options at most, and this has {len(self.options):,}")
+        if isinstance(self.options, list | dict) and not 2 <= len(self.options) <= MAX_OPTIONS:
+            raise InputError(f"the page takes 2 to {MAX_OPTIONS} options, and this has {len(self.options):,}")
         return Question.of(self.question, self.options, answer_label=self.answer_idx)
 
 
@@ -68,8 +69,14 @@ def _json(result: Any, status: int | None = None) -> flask.Response:
 def create_app(answerer: Answerer, trusted_hosts: Sequence[str] | None = None) -> flask.Flask:
     """A WSGI application. With `trusted_hosts`, it refuses a request that is addressed to another name."""
     app = flask.Flask(__name__)
-    app.config.update(MAX_CONTENT_LENGTH=MAX_REQUEST_BYTES, TRUSTED_HOSTS=trusted_hosts)
+    app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST_BYTES
     run = overview(answerer.run)
+
+    # Flask's own TRUSTED_HOSTS never matches an IPv6 address.
+    @app.before_request
+    def check_host() -> None:
+        if trusted_hosts and re.sub(r":\d+$", "", flask.request.host.lower()) not in trusted_hosts:
+            raise InputError(f"this server answers only at {' or '.join(trusted_hosts)}")
 
     @app.get("/")
     def page() -> flask.Response:

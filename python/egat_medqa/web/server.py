@@ -22,7 +22,7 @@ def listen(answerer: Answerer, host: str, port: int) -> tuple[Any, str]:
     ip, port = listener.getsockname()[:2]
     name = f"[{ip}]" if family == socket.AF_INET6 else ip
     # A site could otherwise read a local server's answers by pointing its own name at this machine.
-    trusted = [name, "localhost", *([host] if host != ip else [])] if ipaddress.ip_address(ip).is_loopback else None
+    trusted = sorted({name, "localhost", host.lower()}) if ipaddress.ip_address(ip).is_loopback else None
     app = create_app(answerer, trusted)
     # The linker's tables are built on first use, which should not be a visitor's.
     answerer.explain(answerer.run.questions("dev")[0])

@@ -45,7 +45,8 @@ function render() {
   $("#title").textContent = `Subgraph of option ${option.label}`;
   $("#count").textContent =
     `${nodes.length} of ${counted(option.nodes.length, "node")}, ${edges.length} of ${counted(option.edges.length, "edge")}`;
-  $("#more").disabled = $("#all").disabled = edges.length === option.edges.length;
+  $("#more").disabled = edges.length === option.edges.length;
+  $("#all").disabled = $("#more").disabled && nodes.length === option.nodes.length;
   showPaths(subgraph, run.gnn === "egat", select);
   showSelection(subgraph, selection, { select, remove, expand });
 }

@@ -1,5 +1,7 @@
 // One option's subgraph: its weights under the chosen layer and head, and the part of it that is on show.
 
+const KINDS = ["answer", "context", "question", "other"];
+
 const mean = (values) => values.reduce((sum, value) => sum + value, 0) / values.length;
 const pick = (values, index) => (index === null ? values : values.slice(index, index + 1));
 
@@ -25,10 +27,9 @@ export class Subgraph {
     return this.nodes.get(id).name;
   }
 
-  /** Edges that touch the option come first, then facts, then mentions; within each group, the strongest. */
+  /** Edges at the option come first, then those at the context and the question; within a group, the strongest. */
   ranked() {
-    const touchesOption = (edge) => [edge.head, edge.tail].some((id) => this.nodes.get(id).kind === "answer");
-    const group = (edge) => (touchesOption(edge) ? 0 : edge.head === "context" ? 2 : 1);
+    const group = (edge) => Math.min(...[edge.head, edge.tail].map((id) => KINDS.indexOf(this.nodes.get(id).kind)));
     return this.option.edges
       .map((edge) => ({ edge, group: group(edge), weight: this.weight(edge) }))
       .sort((a, b) => a.group - b.group || b.weight - a.weight)
@@ -43,6 +44,7 @@ export class Subgraph {
   reset() {
     this.shown = new Set();
     this.pathsShown = 0;
+    this.showsAll = false;
     this.showMore();
   }
 
@@ -59,16 +61,19 @@ export class Subgraph {
   }
 
   showAll() {
+    this.showsAll = true;
     this.pathsShown = this.option.paths.length;
     this.show(this.option.edges);
   }
 
-  /** The nodes and edges to draw. A node with no edge at all is drawn too, since nothing else could bring it in. */
+  /** The nodes and edges to draw. Pruning leaves many entities without an edge, and those wait for `showAll`. */
   visible() {
     const ends = (edges) => new Set(edges.flatMap((edge) => [edge.head, edge.tail]));
     const edges = [...this.shown].map((id) => this.edges.get(id)).filter(Boolean);
     const [ids, connected] = [ends(edges), ends(this.option.edges)];
-    const lonely = this.option.nodes.filter((node) => !connected.has(node.id));
+    const lonely = this.option.nodes.filter(
+      (node) => !connected.has(node.id) && (this.showsAll || node.kind !== "other"),
+    );
     return { nodes: [...[...ids].map((id) => this.nodes.get(id)), ...lonely], edges };
   }
 }
