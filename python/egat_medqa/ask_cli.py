@@ -16,7 +16,8 @@ def ask(
     question: Annotated[str | None, typer.Option("--question", "-q", help="The question's text.")] = None,
     option: Annotated[list[str] | None, typer.Option("--option", "-o", help="An option; give two or more.")] = None,
     file: Annotated[
-        Path | None, typer.Option("--file", "-f", help="Questions as in a data set, or one in a .txt file.")
+        Path | None,
+        typer.Option("--file", "-f", help="Questions in a .json, .jsonl, .csv or .tsv file, or one in a .txt."),
     ] = None,
     paths: Annotated[int, typer.Option(min=1, max=1000, help="Paths to show for each option.")] = 3,
     without: Annotated[

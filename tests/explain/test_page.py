@@ -164,7 +164,8 @@ def test_text_stays_text(page):
     ask(page, f"{script} gout?", [f"{script} Evilol", "Rest"], show="Evilol")
     expect(page.locator("#asked")).to_have_text(f"{script} gout?")
     page.locator("#paths .relation").click()
-    expect(page.locator("#neighbours")).to_contain_text(HOSTILE)
+    expect(page.locator("#neighbours")).to_be_visible()
+    assert HOSTILE in page.locator("#inspector h2").text_content()
     page.get_by_role("button", name="Remove edge").click()
     expect(page.locator("#removed")).to_contain_text(HOSTILE)
     assert page.locator("main img, main script").count() == 0

@@ -1,5 +1,7 @@
 """Puts the application on a port."""
 
+import atexit
+import gc
 import ipaddress
 import logging
 import socket
@@ -26,6 +28,9 @@ def listen(answerer: Answerer, host: str, port: int) -> tuple[Any, str]:
     app = create_app(answerer, trusted)
     # The linker's tables are built on first use, which should not be a visitor's.
     answerer.explain(answerer.run.questions("dev")[0])
+    # Otherwise the collector walks all that is loaded every few requests, which takes longer than an answer.
+    gc.freeze()
+    atexit.register(gc.unfreeze)  # Triton reports frozen objects as leaks
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
     # Up to this size a request is read, so that its sender gets the application's message and not a broken connection.
     server = waitress.create_server(app, sockets=[listener], max_request_body_size=64 * MAX_REQUEST_BYTES)

@@ -73,11 +73,12 @@ function lineGraph(subgraph, selection, select) {
   const attended = attendedTo(subgraph, selection);
   if (!attended.length) return [muted("The last layer does not update edges, so it has no line-graph attention.")];
   const rows = attended.map(({ edge, inverse, lifted, weight }) => {
-    if (edge === selection.id && inverse === selection.inverse && !lifted) return row(figure(weight), "Itself");
+    const itself = inverse === selection.inverse ? "Itself" : "Itself, in the other direction";
+    if (edge === selection.id && !lifted) return row(figure(weight), itself);
     const told = statement(subgraph, subgraph.edges.get(edge), inverse, select);
     return row(figure(weight), lifted && "The lifted node of: ", told);
   });
-  return [muted("In the line graph, it attended to:"), element("ol", { className: "list", id: "neighbours" }, rows)];
+  return [muted("In the line graph it attended to these edges, drawn in amber:"), element("ol", { className: "list", id: "neighbours" }, rows)];
 }
 
 function edgePanel(subgraph, edge, selection, { select, remove }) {
