@@ -53,6 +53,7 @@ const STYLE = [
   },
   { selector: 'edge[source = "context"]', style: { ...line("context"), "line-opacity": 0.35 } },
   { selector: "edge.narrow", style: { "text-rotation": "autorotate" } },
+  { selector: "edge.upright", style: { label: "", "source-label": "data(label)", "source-text-offset": 24 } },
   { selector: "edge.bowed", style: { "curve-style": "unbundled-bezier", "control-point-distances": "data(bow)" } },
   { selector: "edge.crowded", style: { "text-opacity": 0, "text-events": "no", "line-opacity": 0.3 } },
   { selector: "edge.attended", style: { ...line("attended"), ...inFront } },

@@ -47,6 +47,13 @@ export function arrange(cy, narrow) {
   }
   for (const edge of isSparse ? cy.edges().filter((edge) => edge.isSimple() && span(edge) === 0) : []) {
     const [from, to] = ends(edge);
+    const isBetween = (place) =>
+      place.along === from.along && (place.across - from.across) * (place.across - to.across) < 0;
+    const isClear = !cy.nodes().some((node) => isBetween(places.get(node.id())));
+    if (!narrow && isClear && Math.abs(to.across - from.across) > 95 && edge.parallelEdges().length === 1) {
+      edge.addClass("upright");
+      continue;
+    }
     const twins = edge
       .parallelEdges()
       .toArray()

@@ -78,7 +78,10 @@ function lineGraph(subgraph, selection, select) {
     const told = statement(subgraph, subgraph.edges.get(edge), inverse, select);
     return row(figure(weight), lifted && "The lifted node of: ", told);
   });
-  return [muted("In the line graph it attended to these edges, drawn in amber:"), element("ol", { className: "list", id: "neighbours" }, rows)];
+  return [
+    muted("In the line graph it attended to these edges, drawn in amber:"),
+    element("ol", { className: "list", id: "neighbours" }, rows),
+  ];
 }
 
 function edgePanel(subgraph, edge, selection, { select, remove }) {
