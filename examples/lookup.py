@@ -24,6 +24,7 @@ class Lookup(nn.Module):
         self.key, self.value = nn.Embedding(keys, WIDTH), nn.Embedding(keys, WIDTH)
         self.conv = conv((WIDTH, WIDTH), WIDTH, add_self_loops=False, backend=backend)
         self.out = nn.Linear(WIDTH, keys)
+        nn.init.zeros_(self.out.weight)
 
     def forward(self, keys: Tensor, values: Tensor, graph: Graph) -> Tensor:
         entries, queries = self.key(keys) + self.value(values), self.key(keys)
@@ -44,7 +45,9 @@ def train(conv: type[GATConv | GATv2Conv], options: argparse.Namespace) -> float
     def dictionaries() -> Tensor:
         return torch.rand(GRAPHS, options.keys, device=options.device).argsort(1).flatten()
 
-    optimiser = torch.optim.Adam(model.parameters(), lr=0.003)
+    # Attention that learns faster than the embeddings can saturate on a wrong entry and stay there.
+    rates = {model.conv: 3e-4, model.key: 3e-3, model.value: 3e-3, model.out: 3e-3}
+    optimiser = torch.optim.Adam([{"params": part.parameters(), "lr": rate} for part, rate in rates.items()])
     for _ in range(options.steps):
         values = dictionaries()
         optimiser.zero_grad()
@@ -58,7 +61,7 @@ def train(conv: type[GATConv | GATv2Conv], options: argparse.Namespace) -> float
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--keys", type=int, default=10)
-    parser.add_argument("--steps", type=int, default=1000)
+    parser.add_argument("--steps", type=int, default=600)
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--backend", default="fused")
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")

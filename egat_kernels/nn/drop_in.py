@@ -18,6 +18,7 @@ T = TypeVar("T")
 
 STAGES = ("propagate", "message", "aggregate", "edge_update")
 HOOKS = tuple(f"_{stage}_forward{when}_hooks" for stage in STAGES for when in ("", "_pre"))
+WIDTHS = ("out_channels", "heads", "edge_dim", "in_channels_l")
 METHODS = ("message", "aggregate", "update", "edge_update", "explain_message")
 
 
@@ -140,6 +141,9 @@ class DropIn(MessagePassing):
             return "a sparse matrix as edge_index"
         if self.aggr not in self.sums:
             return f"aggr={self.aggr!r}"
+        for width in WIDTHS:
+            if self.__dict__.get(width) == 0:
+                return f"{width}=0"
         if self.overridden:
             return f"a subclass's own {self.overridden[0]}()"
         for hooks in HOOKS:

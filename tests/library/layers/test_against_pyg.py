@@ -259,13 +259,15 @@ def _unfused():
         "aggr='mean'": (pyg.GATv2Conv(6, 2, aggr="mean"), (x, edge_index)),
         "two dimensions": (pyg.GCNConv(6, 2), (randn(2, 9, 6), edge_index)),
         "different lengths": (pyg.GATConv(6, 2, flow="target_to_source"), ((x.repeat(2, 1), x), edge_index)),
+        "out_channels=0": (pyg.GCNConv(6, 0), (x, edge_index)),
         "hooks": (hooked, (x, edge_index)),
     }
 
 
 @pytest.mark.filterwarnings("ignore:Sparse")
 @pytest.mark.parametrize(
-    "option", ["sparse matrix", "aggr='max'", "aggr='mean'", "two dimensions", "different lengths", "hooks"]
+    "option",
+    ["sparse matrix", "aggr='max'", "aggr='mean'", "two dimensions", "different lengths", "out_channels=0", "hooks"],
 )
 def test_other_options_run_pygs_code_or_name_themselves(option):
     layer, args = _unfused()[option]

@@ -27,7 +27,7 @@ def run(monkeypatch, capsys):
 
 
 def test_gatv2_looks_up_and_gat_does_not(run):
-    accuracy = run("lookup.py", "--keys", 8, "--steps", 500, "--seeds", 1)
+    accuracy = run("lookup.py", "--steps", 400, "--seeds", 1)
     assert accuracy["GATv2Conv"] > 99
     assert accuracy["GATConv"] < 70
 
