@@ -88,8 +88,11 @@ def finished(step: Step, device: torch.device) -> Callable[[], None]:
 
 
 def disagreement(results: list[Tensor], reference: list[Tensor]) -> float:
-    """The largest relative error in norm; NaN if any value is. A gradient that is zero but for rounding (a bias before
-    a batch norm, say) is measured against a thousandth of the largest result instead of against itself."""
+    """The largest relative error in norm; NaN if any value is.
+
+    A gradient that is zero but for rounding (a bias before a batch norm, say) is measured against a thousandth of the
+    largest result instead of against itself.
+    """
     sizes = torch.stack([want.detach().float().norm() for want in reference])
     errors = torch.stack(
         [(got.detach().float() - want.detach().float()).norm() for got, want in zip(results, reference, strict=True)]

@@ -1,4 +1,4 @@
-"""``python -m benchmarks.traffic``: bytes and launches of the CUDA kernels for one layer, counted in the CPU harness."""
+"""``python -m benchmarks.traffic``: one layer's CUDA traffic and launches, counted in the CPU harness."""
 
 from typing import NamedTuple
 from unittest import mock
@@ -36,6 +36,5 @@ def measure_traffic(edge_index: Tensor, nodes: int, heads: int = 4, width: int =
 if __name__ == "__main__":
     for name, edges in (("8 questions", graphs.medqa(8)), ("32 molecules", graphs.molecules(32))):
         found = measure_traffic(edges.edge_index, edges.nodes)
-        print(
-            f"{name}: {found.launches} launches, {found.bytes / 1e6:.0f} MB, {found.bytes / found.least_bytes:.1f}× the least"
-        )
+        excess = found.bytes / found.least_bytes
+        print(f"{name}: {found.launches} launches, {found.bytes / 1e6:.0f} MB, {excess:.1f}× the least")

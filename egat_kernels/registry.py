@@ -1,7 +1,10 @@
-"""Registers ops with ``torch.library``, as ``torch.ops.egat.<name>``."""
+"""Registers ops with ``torch.library``, as ``torch.ops.egat.<name>``.
 
-import functools
-from collections.abc import Callable
+The functions returned here go through the dispatcher only when something is watching it. On a small graph that trip
+takes longer than the kernels.
+"""
+
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -11,16 +14,38 @@ from .backends import kernels_for
 from .backends.base import DryRun
 
 LIBRARY = torch.library.Library("egat", "DEF")
+Op = Callable[..., Sequence[Tensor]]
 
 
-def define(schema: str, compute: Callable[..., Any], fake: Callable[..., Any]) -> Any:
+def _is_watched(first: Tensor) -> bool:
+    """By a compiler, a tracer, a tensor subclass or a dispatch mode."""
+    return (
+        torch.compiler.is_compiling()
+        or type(first) is not Tensor
+        or first.is_meta
+        or torch._C._len_torch_dispatch_stack() > 0
+        or torch._C._is_tracing()
+    )
+
+
+def _register(schema: str, compute: Op, fake: Op) -> Op:
     name = LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
     LIBRARY.impl(name, compute, "CompositeExplicitAutograd")
     torch.library.register_fake(f"egat::{name}", fake, lib=LIBRARY)
     return getattr(torch.ops.egat, name).default
 
 
-def run_op(op: Any, *args: Any) -> list[Tensor]:
+def define(schema: str, compute: Op, fake: Op) -> Op:
+    """An op on indices, with no gradient. Its first argument is a tensor or a list of them."""
+    op = _register(schema, compute, fake)
+
+    def call(first: Any, *args: Any) -> Sequence[Tensor]:
+        return (op if _is_watched(first[0] if isinstance(first, list) else first) else compute)(first, *args)
+
+    return call
+
+
+def run_op(op: Op, *args: Any) -> Sequence[Tensor]:
     """Calls an op from the ``forward`` of its own autograd Function."""
     with torch._C._AutoDispatchBelowAutograd():
         return op(*args)
@@ -30,7 +55,7 @@ class NoSecondDerivative(torch.autograd.Function):
     """The autograd rule of every backward op."""
 
     @staticmethod
-    def forward(ctx: Any, op: Any, *args: Any) -> tuple[Tensor, ...]:
+    def forward(ctx: Any, op: Op, *args: Any) -> tuple[Tensor, ...]:
         return tuple(run_op(op, *args))
 
     @staticmethod
@@ -40,23 +65,31 @@ class NoSecondDerivative(torch.autograd.Function):
 
 def kernel_op(
     name: str, arguments: str, function: type[torch.autograd.Function] = NoSecondDerivative
-) -> Callable[[Callable[..., list[Tensor]]], Any]:
+) -> Callable[[Op], Op]:
     """Makes ``body(kernels, first_tensor, ...)`` the op ``name(backend, first_tensor, ...) -> Tensor[]``.
 
     ``function.forward(ctx, op, backend, ...)`` is its autograd rule. Only tensors passed outside a list get gradients.
     The body also serves as the fake implementation, so it must not read a tensor's values when ``kernels.dry``.
     """
+    is_backward = function is NoSecondDerivative
 
-    def register(body: Callable[..., list[Tensor]]) -> Any:
-        @functools.wraps(body)
-        def compute(backend: str, first: Tensor, *args: Any) -> list[Tensor]:
+    def register(body: Op) -> Op:
+        def compute(backend: str, first: Tensor, *args: Any) -> Sequence[Tensor]:
             return body(kernels_for(backend, first.device), first, *args)
 
-        def fake(backend: str, first: Tensor, *args: Any) -> list[Tensor]:
+        def fake(backend: str, first: Tensor, *args: Any) -> Sequence[Tensor]:
             return body(DryRun(first.device), first, *args)
 
-        op = define(f"{name}(str backend, {arguments}) -> Tensor[]", compute, fake)
+        op = _register(f"{name}(str backend, {arguments}) -> Tensor[]", compute, fake)
         LIBRARY.impl(name, lambda *args: list(function.apply(op, *args)), "Autograd")
-        return op
+
+        def call(backend: str, first: Tensor, *args: Any) -> Sequence[Tensor]:
+            if _is_watched(first):
+                return op(backend, first, *args)
+            if torch.is_inference_mode_enabled() or (is_backward and not torch.is_grad_enabled()):
+                return compute(backend, first, *args)
+            return function.apply(compute, backend, first, *args)
+
+        return call
 
     return register

@@ -98,7 +98,7 @@ def attend(
     if backend != "pyg":
         att_x, att_edges = (torch.stack([vector for _, vector in named]).to(real) for named in (for_x, for_edges))
         results = attention(backend, x, edge_attr, att_x, att_edges, graph.plan.flatten(), slope, mean_loop, mean_via)
-        return results[: 2 * (node is not None) + (line is not None)]
+        return list(results[: 2 * (node is not None) + (line is not None)])
 
     # Sums of half-precision numbers stall after a few hundred terms, so this too accumulates in float32.
     h, e = x.to(real), per_edge(graph, edge_attr.to(real))

@@ -17,6 +17,11 @@ else()
   egat_cpu_module(checked)
 endif()
 
+# These have little to do on test graphs, and take five times as long to compile with optimisation.
+foreach(target emulated_binding cpu_binding checked)
+  target_compile_options(${target} PRIVATE -O0)
+endforeach()
+
 if(EGAT_SANITIZE)
   foreach(target emulated checked)
     target_compile_options(${target} PRIVATE -g1 -fsanitize=address,undefined -fno-sanitize-recover=all)

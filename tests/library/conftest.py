@@ -8,7 +8,7 @@ import torch
 from egat_kernels import backends
 from egat_kernels.backends.base import Kernels
 
-from ..harness import EmulatedCuda
+from ..harness import EmulatedCuda, interpreter
 
 GPU = torch.cuda.is_available()
 KERNEL_BACKENDS = os.environ.get("EGAT_TEST_BACKENDS", "cpu,cuda,triton").split(",")
@@ -33,6 +33,11 @@ class Target:
         """The most precise dtype that it has."""
         return torch.float64 if self.name in ("cpu", "pyg") else torch.float32
 
+    def interpret_only_if(self, wanted):
+        """Triton's interpreter takes a second for the smallest step, so it runs one case of a kind."""
+        if self.scaled(False, False, not wanted):
+            pytest.skip("too slow for the interpreter, which runs a case like it")
+
     def scaled(self, full, harness, interpreter):
         """A size or a number of examples: the full one on hardware, less where the GPU is emulated."""
         return full if not self.emulated else harness if self.name == "cuda" else interpreter
@@ -46,10 +51,11 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _emulated_cuda():
+def _emulated_gpu():
     with pytest.MonkeyPatch.context() as patch:
         if not GPU:
             patch.setitem(backends.FACTORIES, "cuda", EmulatedCuda)
+            interpreter.speed_up(patch)
         yield
 
 

@@ -51,7 +51,7 @@ def _stack(rows, like):
 
 
 def egat(h, edge_index, e, att, slope, loop_fill, via_fill, undirected):
-    """New nodes, sums of edge features and new edges. `att` holds the node block's three vectors, then the edge block's."""
+    """New nodes, sums of edge features and new edges. `att` is the node block's vectors, then the edge block's."""
     edges = [tuple(edge) for edge in edge_index.t().tolist()]
     nodes = [node_row(i, h, edges, e, *att[:3], slope, loop_fill, undirected) for i in range(len(h))]
     lines = [line_row(p, h, edges, e, *att[3:], slope, via_fill, undirected) for p in range(len(edges))]

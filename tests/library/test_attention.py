@@ -9,7 +9,7 @@ from .problems import NAMES, Problem, assert_close, problems, skewed_edges, star
 
 
 def test_random_multigraphs_match_the_definition(target):
-    @settings(max_examples=target.scaled(120, 60, 10))
+    @settings(max_examples=target.scaled(120, 40, 6))
     @given(problems(), st.booleans())
     def check(problem, together):
         problem.check(target, route=problem.together if together else problem.apart, literal=True)
@@ -20,7 +20,8 @@ def test_random_multigraphs_match_the_definition(target):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16], ids=str)
 @pytest.mark.parametrize("undirected", [False, True], ids=["directed", "undirected"])
 def test_dtypes(target, dtype, undirected):
-    nodes = target.scaled(60, 30, 8)
+    target.interpret_only_if(undirected == (dtype == torch.bfloat16))
+    nodes = target.scaled(60, 30, 4)
     Problem(
         skewed_edges(nodes, 5 * nodes), nodes, width=25, edge_width=50, undirected=undirected, sharpness=1 / 32
     ).check(target, dtype)
@@ -28,8 +29,7 @@ def test_dtypes(target, dtype, undirected):
 
 @pytest.mark.parametrize("width", [1, 2, 3, 5, 8, 12, 16, 17, 25, 33, 50, 64, 65, 100, 131, 200, 256])
 def test_head_widths(kernel, width):
-    if kernel.scaled(False, False, width not in (1, 25, 100, 131)):
-        pytest.skip("the interpreter takes one width per branch")
+    kernel.interpret_only_if(width in (1, 131))
     problem = Problem(skewed_edges(6, 24, width), 6, width=width, edge_width=width, sharpness=1 / 64)
     for dtype in kernel.scaled(
         [torch.float32, torch.bfloat16, torch.float16, kernel.precise], [torch.float32, torch.bfloat16], [torch.float32]
@@ -39,6 +39,7 @@ def test_head_widths(kernel, width):
 
 @pytest.mark.parametrize("heads", [1, 5, 8, 13])
 def test_head_counts(kernel, heads):
+    kernel.interpret_only_if(heads == 5)
     Problem(skewed_edges(6, 20), 6, heads=heads).check(kernel, torch.float32)
 
 
@@ -46,7 +47,8 @@ def test_head_counts(kernel, heads):
 @pytest.mark.parametrize("undirected", [False, True], ids=["directed", "undirected"])
 def test_hubs(kernel, undirected, relations):
     """Long enough to split sums into tiles and to need several sorting passes, with small vertices in between."""
-    nodes, edges = kernel.scaled((300, 2500), (150, 1500), (20, 320))
+    kernel.interpret_only_if(relations and not undirected)
+    nodes, edges = kernel.scaled((300, 2500), (100, 800), (20, 100))
     edge_index = (skewed_edges(nodes, edges) + 3) % nodes
     Problem(edge_index, nodes, relations=relations, undirected=undirected).check(kernel)
 

@@ -48,7 +48,7 @@ def test_unsorted_and_repeated_edges_keep_their_rows(target):
 
 
 def test_a_star_too_large_for_a_line_graph(kernel):
-    leaves = kernel.scaled(100_000, 1500, 300)
+    leaves = kernel.scaled(100_000, 1500, 100)
     problem = Problem(star(leaves), leaves + 1, heads=1, width=4, edge_width=4)
     sampled = torch.tensor([0, leaves // 2, leaves - 1])  # edges out of the hub
     problem.grads = [torch.zeros_like(grad) for grad in problem.grads]
@@ -69,7 +69,8 @@ def test_a_star_too_large_for_a_line_graph(kernel):
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
 def test_many_equal_weights_sum_to_one_in_half_precision(target, dtype):
-    count = target.scaled(70_000, 5000, 2100)
+    target.interpret_only_if(dtype == torch.bfloat16)
+    count = target.scaled(70_000, 5000, 600)
     edge_index = torch.stack([torch.arange(1, count + 1), torch.zeros(count, dtype=torch.long)]).to(target.device)
     x, e = (torch.ones(rows, 1, 2, dtype=dtype, device=target.device) for rows in (count + 1, count))
     att = torch.zeros(1, 2, device=target.device)
@@ -93,7 +94,7 @@ def test_each_row_is_normalised_by_its_own_maximum(target, undirected):
 
 
 def test_a_hub_gives_equal_bits_on_every_call(kernel):
-    leaves = kernel.scaled(3000, 200, 70)
+    leaves = kernel.scaled(3000, 200, 16)
     problem = Problem(torch.cat([star(leaves), skewed_edges(leaves, leaves)], dim=1), leaves + 1, relations=3)
     problem.inputs = [tensor + torch.rand_like(tensor) for tensor in problem.inputs]
     first = problem.solve(kernel.name, torch.float32, kernel.device)
@@ -112,6 +113,7 @@ LAYOUTS = {
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_strides_do_not_matter(target, layout):
+    target.interpret_only_if(layout in ("misaligned", "padded rows"))
     problem = Problem(skewed_edges(5, 14), 5, width=8, edge_width=40)
     problem.edge_index = problem.edge_index.int().t().contiguous().t()
 
@@ -177,6 +179,7 @@ def test_in_place_activations(target):
 @pytest.mark.parametrize("undirected", [False, True])
 @pytest.mark.parametrize("operand", [0, 1], ids=["node", "edge"])
 def test_a_value_that_is_not_finite_is_neither_hidden_nor_spread(kernel, poison, undirected, operand):
+    kernel.interpret_only_if(operand == 1 and undirected == (poison != poison))
     component = torch.tensor([[0, 1, 2, 1, 3], [1, 2, 0, 1, 1]])
     problem = Problem(torch.cat([component, component + 4], dim=1), 8, undirected=undirected)
     clean = problem.solve(kernel.name, torch.float32, kernel.device)
