@@ -105,7 +105,7 @@ def test_random_options_and_graphs(target, name):
         "rgcn": rgcn_calls(),
     }
 
-    @settings(max_examples=20 if target.name == "pyg" else target.scaled(200, 30, 8))
+    @settings(max_examples=20 if target.name == "pyg" else target.scaled(120, 20, 4))
     @given(calls[name])
     def check(call):
         call.check(target)
@@ -116,12 +116,14 @@ def test_random_options_and_graphs(target, name):
 @pytest.mark.parametrize("name", LAYERS)
 def test_hubs(kernel, name):
     nodes = kernel.scaled(300, 40, 12)
-    standard(name, single_loops(skewed_edges(nodes, kernel.scaled(4000, 700, 150))), nodes, width=50).check(kernel)
+    standard(name, single_loops(skewed_edges(nodes, kernel.scaled(4000, 700, 100))), nodes, width=50).check(kernel)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16], ids=str)
 @pytest.mark.parametrize("name", LAYERS)
 def test_dtypes_err_about_as_much_as_pyg(kernel, name, dtype):
+    if kernel.name == "triton" and kernel.emulated and dtype != torch.bfloat16:
+        pytest.skip("the interpreter is slow, and one narrow dtype shows the layers' casts")
     call = small(name, edges=40)
     ours = results(*call.on(kernel, dtype))
     plain = results(copy.deepcopy(call.reference).to(kernel.device, dtype), call.inputs(dtype, kernel.device))

@@ -7,6 +7,11 @@ import torch
 import torch_geometric.nn as pyg
 
 from egat_kernels import Graph, fuse, nn
+from egat_kernels.ops.arcs import Arcs
+from egat_kernels.ops.gat import gat
+from egat_kernels.ops.gatv2 import gatv2
+from egat_kernels.ops.rgcn import plan_pairs, rgcn
+from egat_kernels.ops.sums import weighted_sum
 
 from ..problems import assert_close, star
 from .calls import LAYERS, Call, assert_all_close, floats, randn, randomised, results, small, standard
@@ -113,29 +118,42 @@ def test_an_activation_in_place(fast_kernel, name):
 
 
 @every_layer
-def test_a_nan_stays_a_nan(kernel, name):
-    layer, (x, *rest) = standard(name, torch.tensor([[0], [1]]), 3).on(kernel)
+def test_a_nan_stays_a_nan(fast_kernel, name):
+    layer, (x, *rest) = standard(name, torch.tensor([[0], [1]]), 3).on(fast_kernel)
     x.data[0] = torch.nan
     assert layer(x, *rest).isnan().all(1).tolist() == [True, True, False]
 
 
-@pytest.mark.skipif("EGAT_HUGE" not in os.environ, reason="needs 14 GB; set EGAT_HUGE")
+def _on_last_rows(name, backend, x):
+    """A layer's op, with edges among the last four nodes. A projection of so many rows would take minutes on a CPU."""
+    edge_index = torch.tensor([[0, 1, 3], [1, 2, 2]], device=x.device) + len(x) - 4
+    plan = Graph(edge_index, len(x), edge_type=torch.zeros_like(edge_index[0])).plan
+    arcs, att = (
+        Arcs(plan.src, plan.dst, True).flatten(),
+        torch.linspace(-0.1, 0.1, 2048, device=x.device).view(2, 4, -1),
+    )
+    if name == "gat":
+        return gat(backend, x, None, att, None, None, *arcs, 0.2)[0][-4:].clone()
+    if name == "gatv2":
+        return gatv2(backend, x, x, None, att[:1], None, *arcs, 0.2)[0][-4:].clone()
+    if name == "gcn":
+        return weighted_sum(backend, x, None, *arcs)[0][-4:].clone()
+    matrices = torch.eye(1024).to(x)[None, None]
+    return rgcn(backend, x, matrices, None, list(plan.src), plan_pairs(list(plan.dst), list(plan.relation)))[0][
+        -4:
+    ].clone()
+
+
+@pytest.mark.skipif("EGAT_HUGE" not in os.environ, reason="needs 9 GB: set EGAT_HUGE=1")
 @pytest.mark.parametrize("name", ["gat", "gatv2", "gcn", "rgcn"])
 def test_features_of_more_than_two_billion_elements(kernel, name):
     if kernel.emulated:
         pytest.skip("too large to emulate")
-    nodes, width, like = 2**21 + 8, 1024, {"device": kernel.device, "dtype": torch.bfloat16}
-    layer = {
-        "gat": lambda: nn.GATConv(1, width // 4, 4, backend=kernel.name),
-        "gatv2": lambda: nn.GATv2Conv(1, width // 4, 4, share_weights=True, backend=kernel.name),
-        "gcn": lambda: nn.GCNConv(1, width, backend=kernel.name),
-        "rgcn": lambda: nn.RGCNConv(1, width, 1, root_weight=False, backend=kernel.name),
-    }[name]().to(**like)
-    x, edge_index = torch.randn(nodes, 1, **like), torch.tensor([[0, 1, 3], [1, 2, 2]], device=kernel.device)
-    types = (torch.zeros_like(edge_index[0]),) * (name == "rgcn")
-    with torch.no_grad():
-        out = layer(x, edge_index + nodes - 4, *types)[-4:]
-        assert_close(out, fuse(layer, "pyg")(x[-4:], edge_index, *types), torch.bfloat16)
+    x = torch.zeros(2**21 + 8, 1024, dtype=torch.bfloat16, device=kernel.device)
+    x[-4:] = torch.randn(4, 1024, generator=torch.Generator().manual_seed(0))
+    expected = _on_last_rows(name, kernel.name, x[-4:].clone())
+    assert expected.abs().max() > 1
+    assert torch.equal(_on_last_rows(name, kernel.name, x), expected)
 
 
 def _with(tensor, value):

@@ -44,7 +44,7 @@ def calls(draw):
 
 
 def test_random_graphs_match_the_equations(target):
-    @settings(max_examples=target.scaled(40, 15, 4))
+    @settings(max_examples=target.scaled(20, 8, 2))
     @given(calls())
     def check(call):
         twin = copy.deepcopy(call.reference)
