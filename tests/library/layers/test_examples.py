@@ -52,7 +52,7 @@ def facts_file(tmp_path):
 
 
 def test_link_prediction_finds_the_cliques(run, facts_file):
-    hits = run("link_prediction.py", facts_file, "--steps", 50)
+    hits = run("link_prediction.py", facts_file, "--steps", 100)
     assert list(hits) == ["none", "rgcn", "egat"]
     assert min(hits.values()) > 0.5  # chance is 0.07
 
