@@ -91,7 +91,7 @@ class QAGNNConv(MessagePassing):
         else:  # a row per arc is the smaller table
             codes, row = kind, torch.arange(kind.shape[0], device=graph.device)
         groups = planning.group(row, codes.shape[0], "edge_type")
-        return Kinds((self.num_relations, types), graph.edge_type, node_type, kind, codes, groups)
+        return Kinds((self.num_relations, types), graph.edge_type, node_type, kind, codes, list(groups))
 
     def _kinds(self, graph: Graph, node_type: Tensor | None) -> Kinds:
         if node_type is not None:

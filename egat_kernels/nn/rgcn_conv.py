@@ -87,7 +87,7 @@ class RGCNConv(DropIn, pyg.RGCNConv):
         pairs = derive(graph, f"pairs {self.flow}", lambda: plan_pairs(list(arcs.receivers), relations), typed=True)
         weight = self._mask(graph, arcs, real)
         if self.aggr == "mean":
-            shares = derive(graph, f"shares {self.flow} {real}", lambda: mean_weights(pairs, real), typed=True)
+            shares = derive(graph, f"shares {self.flow} {real}", lambda: mean_weights(list(pairs), real), typed=True)
             weight = shares if weight is None else shares * weight
         if x_src is None or not x_src.is_floating_point():
             out = self._look_up(x_src, graph, arcs, weight, backend)

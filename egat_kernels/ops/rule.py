@@ -6,20 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..backends import kernels_for
 from ..backends.base import Kernels
 from ..registry import kernel_op, run_op
-
-
-def _is_traced(first: Tensor) -> bool:
-    """Whether anything needs to see the registered op. Otherwise its body is called directly: on a small graph, the
-    trip through the dispatcher takes longer than the kernels."""
-    return (
-        torch.compiler.is_compiling()
-        or type(first) is not Tensor
-        or torch._C._len_torch_dispatch_stack() > 0
-        or torch._C._is_tracing()
-    )
 
 
 def differentiable_op(
@@ -51,7 +39,7 @@ def differentiable_op(
     class Rule(torch.autograd.Function):
         @staticmethod
         def forward(ctx: Any, op: Any, backend: str, *inputs: Any) -> tuple[Tensor, ...]:
-            results = run_op(op, backend, *inputs) if op else forward(kernels_for(backend, inputs[0].device), *inputs)
+            results = run_op(op, backend, *inputs)
             ctx.backend, ctx.options, ctx.shape = backend, inputs[count:], results[0].shape
             ctx.save_for_backward(*inputs[:count], *results[1:])
             ctx.mark_non_differentiable(*results[outputs:])
@@ -64,16 +52,8 @@ def differentiable_op(
             if grad is None:
                 grad = saved[0].new_zeros(ctx.shape)
             inputs = (*saved[:count], *ctx.options, wanted, list(saved[count:]), grad, *others[:weights])
-            if _is_traced(grad) or torch.is_grad_enabled():  # the op is what refuses a second derivative
-                found = iter(backward_op(ctx.backend, *inputs))
-            else:
-                found = iter(wanted_gradients(kernels_for(ctx.backend, grad.device), *inputs))
+            found = iter(backward_op(ctx.backend, *inputs))
             return None, None, *(next(found) if want else None for want in wanted), *[None] * len(ctx.options)
 
     Rule.__name__ = Rule.__qualname__ = name
-    forward_op = kernel_op(name, arguments, Rule)(forward)
-
-    def call(backend: str, first: Tensor, *args: Any) -> Sequence[Tensor]:
-        return forward_op(backend, first, *args) if _is_traced(first) else Rule.apply(None, backend, first, *args)
-
-    return call
+    return kernel_op(name, arguments, Rule)(forward)
