@@ -61,7 +61,7 @@ class ModelSettings(_Settings):
     layers: Annotated[int, _about("Graph layers.", ge=1, le=100)] = 2
     heads: Annotated[int, _about("Attention heads; they share the width.", ge=1)] = 4
     dropout: Annotated[float, _about("Feature dropout.", ge=0, lt=1)] = 0.2
-    text_dropout: Annotated[float, _about("Dropout on the encoder's vectors.", ge=0, lt=1)] = 0.1
+    text_dropout: Annotated[float, _about("Dropout on the encoder's vectors.", ge=0, lt=1)] = 0.4
     negative_slope: Annotated[float, _about("Slope of the attention's LeakyReLU.", ge=0, le=1)] = 0.2
     loop_fill: Annotated[Fill, _about("EGAT: the edge feature of an added loop.")] = "mean"
     via_fill: Annotated[Fill, _about("EGAT: the vertex through which an edge attends to itself.")] = "mean"
@@ -75,7 +75,7 @@ class ModelSettings(_Settings):
 
 
 class TrainingSettings(_Settings):
-    epochs: Annotated[int, _about("Passes over the training questions.", ge=1)] = 6
+    epochs: Annotated[int, _about("Passes over the training questions.", ge=1)] = 8
     seed: Annotated[int, _about("Fixes the first weights, the order and the dropout.", ge=0, lt=2**32)] = 0
     batch_size: Annotated[int, _about("Questions per update, over all processes.", ge=1)] = 32
     micro_batch_size: Annotated[int, _about("Questions in memory at once, per process.", ge=1)] = 32

@@ -65,9 +65,11 @@ def test_each_setting_changes_the_run(small, small_run, tmp_path, flags):
     assert found["train_loss"][0] == pytest.approx(1.39, abs=0.2)
 
 
-def test_the_orthogonal_penalty_falls(small, small_run, tmp_path):
-    train(tmp_path, *small, "--orthogonal", 1)
-    assert Run(tmp_path).model.gnn.orthogonality_penalty() < 0.9 * Run(small_run).model.gnn.orthogonality_penalty()
+def test_the_orthogonal_penalty_falls(small, tmp_path):
+    for weight in "01":
+        train(tmp_path / weight, *small, "--lr", 0.003, "--orthogonal", weight)
+    without, penalised = (Run(tmp_path / weight).model.gnn.orthogonality_penalty() for weight in "01")
+    assert penalised < 0.9 * without
 
 
 def test_accumulation_equals_one_large_batch(small, tmp_path):
