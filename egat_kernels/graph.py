@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar, cast
 
 import torch
 from torch import Tensor
@@ -11,6 +11,8 @@ from torch import Tensor
 from . import planning
 from .backends.primitives import Groups
 from .checks import INDEX_DTYPES, check_count, check_tensor
+
+T = TypeVar("T")
 
 
 class Plan(NamedTuple):
@@ -136,6 +138,21 @@ class Graph:
     def __repr__(self) -> str:
         fields = f"size={self.size}, num_edges={self.num_edges}, num_relations={self.num_relations}"
         return f"Graph({fields}, undirected={self.undirected}, device='{self.device}')"
+
+
+def derive(graph: Graph, name: str, compute: Callable[[], T], typed: bool = False) -> T:
+    """``compute()``, kept on the graph for later calls. It depends on the edges alone, and if ``typed`` their types."""
+    # Graphs that differ only in their types share `derived`.
+    types = graph.edge_type if typed else None
+    entry = cast(tuple[Tensor | None, T] | None, graph.derived.get(name))
+    if entry is not None and entry[0] is types:
+        return entry[1]
+    if torch.compiler.is_compiling():
+        return compute()
+    with torch.inference_mode(False):  # a later call may need gradients, and autograd cannot save inference tensors
+        value = compute()
+    graph.derived[name] = types, value
+    return value
 
 
 def as_graph(

@@ -9,10 +9,10 @@ from torch_geometric.utils import scatter
 
 from ..backends.base import accumulation_dtype
 from ..checks import check_choice, check_tensor
-from ..graph import Graph
+from ..graph import Graph, derive
 from ..ops.arcs import Arcs
 from ..ops.sums import weighted_sum
-from .drop_in import DropIn, Messages, add, check_features, derive
+from .drop_in import DropIn, Messages, add, check_features
 
 LINEAR_FILLS = ("mean", "add", "sum")
 FILLS = (*LINEAR_FILLS, "min", "max", "amin", "amax", "mul", "any")

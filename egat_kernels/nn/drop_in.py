@@ -1,7 +1,6 @@
 """What the subclasses of PyG's layers share: choosing between the kernels and PyG's code, and checking inputs."""
 
-from collections.abc import Callable
-from typing import Any, ClassVar, TypeVar, cast
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -11,30 +10,13 @@ from torch_geometric.utils import is_sparse
 
 from ..backends import check_name, resolve
 from ..checks import check_tensor
-from ..graph import Graph, as_graph
+from ..graph import Graph, as_graph, derive
 from ..ops.arcs import Arcs
-
-T = TypeVar("T")
 
 STAGES = ("propagate", "message", "aggregate", "edge_update")
 HOOKS = tuple(f"_{stage}_forward{when}_hooks" for stage in STAGES for when in ("", "_pre"))
 WIDTHS = ("out_channels", "heads", "edge_dim", "in_channels_l")
 METHODS = ("message", "aggregate", "update", "edge_update", "explain_message")
-
-
-def derive(graph: Graph, name: str, compute: Callable[[], T], typed: bool = False) -> T:
-    """``compute()``, kept on the graph for later calls. It depends on the edges alone, and if ``typed`` their types."""
-    # Graphs that differ only in their types share `derived`.
-    types = graph.edge_type if typed else None
-    entry = cast(tuple[Tensor | None, T] | None, graph.derived.get(name))
-    if entry is not None and entry[0] is types:
-        return entry[1]
-    if torch.compiler.is_compiling():
-        return compute()
-    with torch.inference_mode(False):  # a later call may need gradients, and autograd cannot save inference tensors
-        value = compute()
-    graph.derived[name] = types, value
-    return value
 
 
 def typed(graph: Graph, edge_type: Tensor | None, num_relations: int) -> Graph:

@@ -9,10 +9,10 @@ from torch_geometric.utils import is_sparse
 
 from ..backends.base import accumulation_dtype
 from ..checks import FEATURE_DTYPES, INDEX_DTYPES, check_tensor
-from ..graph import Graph
+from ..graph import Graph, derive
 from ..ops.arcs import Arcs
 from ..ops.sums import gcn_weights, weighted_sum
-from .drop_in import DropIn, add, check_features, derive, plain_edges, plan_edges
+from .drop_in import DropIn, add, check_features, plain_edges, plan_edges
 
 
 def _move_loops(weight: Tensor, arcs: Arcs, fill: float) -> Tensor:

@@ -8,12 +8,12 @@ from .. import planning
 from ..backends.base import accumulation_dtype
 from ..backends.primitives import Groups
 from ..checks import INDEX_DTYPES, check_tensor
-from ..graph import Graph
+from ..graph import Graph, derive
 from ..ops.arcs import Arcs
 from ..ops.attention import autocast
 from ..ops.rgcn import mean_weights, plan_pairs, rgcn
 from ..ops.sums import weighted_sum
-from .drop_in import DropIn, add, check_features, derive, plain_edges, typed
+from .drop_in import DropIn, add, check_features, plain_edges, typed
 
 
 class RGCNConv(DropIn, pyg.RGCNConv):

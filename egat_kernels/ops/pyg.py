@@ -4,14 +4,14 @@ Features are ``[rows, H, C]``, with one row of ``e`` per edge. Scores are reduce
 wide tensors per pair are the messages themselves.
 """
 
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn.functional import leaky_relu
 from torch_geometric.utils import scatter, softmax
 
-from ..graph import Graph
+from ..graph import Graph, derive
 
 
 class Arcs(NamedTuple):
@@ -32,15 +32,16 @@ class Pairs(NamedTuple):
 
 
 def arcs_of(graph: Graph) -> Arcs:
-    if "arcs" not in graph.derived:
+    def find() -> Arcs:
         src, dst = graph.edge_index
         edge = torch.arange(graph.num_edges, device=graph.device)
         is_loop = src == dst
         loopless = torch.ones(graph.size[1], dtype=torch.bool, device=graph.device).index_fill(0, src[is_loop], False)
         if graph.undirected:
             src, dst, edge = (torch.cat([a, b[~is_loop]]) for a, b in ((src, dst), (dst, src), (edge, edge)))
-        graph.derived["arcs"] = Arcs(src, dst, edge, loopless.nonzero().flatten())
-    return cast(Arcs, graph.derived["arcs"])
+        return Arcs(src, dst, edge, loopless.nonzero().flatten())
+
+    return derive(graph, "arcs", find)
 
 
 def pairs_from(graph: Graph, query: Tensor, via: Tensor) -> Pairs:
@@ -56,10 +57,8 @@ def pairs_from(graph: Graph, query: Tensor, via: Tensor) -> Pairs:
 
 
 def line_graph(graph: Graph) -> Pairs:
-    if "line_graph" not in graph.derived:
-        arcs = arcs_of(graph)
-        graph.derived["line_graph"] = pairs_from(graph, arcs.edge, arcs.src)
-    return cast(Pairs, graph.derived["line_graph"])
+    arcs = arcs_of(graph)
+    return derive(graph, "line graph", lambda: pairs_from(graph, arcs.edge, arcs.src))
 
 
 def _score(features: Tensor, att: Tensor) -> Tensor:
