@@ -101,7 +101,7 @@ def disagreement(results: list[Tensor], reference: list[Tensor]) -> float:
 
 
 def tolerance(dtype: torch.dtype) -> float:
-    """Random scores land on both sides of LeakyReLU's kink, so this is looser than the tests, whose scores are exact."""
+    """Random scores can land on either side of LeakyReLU's kink, so this is looser than the tests' tolerance."""
     return 2e-3 if dtype == torch.float32 else 1e-1
 
 
