@@ -36,7 +36,7 @@ struct WholeBlock {
 // A group of `tile` arcs or more covers a multiple of `tile`; the first such position names its blocks. So long
 // groups need no list, and they come first in the grid because they take longest.
 template <class Call>
-__global__ void __launch_bounds__(kBlock) groups_kernel(const Call p, int64_t long_blocks, int tile, int lanes_per_head) {
+__global__ void __launch_bounds__(kBlock, 1) groups_kernel(const Call p, int64_t long_blocks, int tile, int lanes_per_head) {
   const Groups& groups = groups_of(p);
   const int heads = output_of(p).heads;
   if (blockIdx.x < long_blocks) {
@@ -55,7 +55,7 @@ __global__ void __launch_bounds__(kBlock) groups_kernel(const Call p, int64_t lo
 }
 
 template <class Call>
-__global__ void __launch_bounds__(kBlock) elements_kernel(const Call p) {
+__global__ void __launch_bounds__(kBlock, 1) elements_kernel(const Call p) {
   const Quotient task(thread_index(), output_of(p).heads);
   if (task.whole < count_of(p)) per_element<float>(p, task.whole, task.rest);
 }
