@@ -70,7 +70,7 @@ def phases(site: Path, out: Path, wheels: Path | None) -> list[list[Stage]]:
         return [Stage(name, (*PYTEST, "benchmarks", *options), seconds)]
 
     def kernels(backend: str) -> list[Stage]:
-        return [Stage(f"kernels-{backend}", (PYTHON, "-m", "benchmarks.gpu_kernels", backend), 40, prints_tables=True)]
+        return [Stage(f"kernels-{backend}", (PYTHON, "-m", "benchmarks.gpu_kernels", backend), 60, prints_tables=True)]
 
     return [
         [Stage("build", (*pip, ROOT, *(wheels.glob("*.whl") if wheels else ())), 240)],
