@@ -32,6 +32,11 @@ class Plan(NamedTuple):
     def arcs(self) -> int:
         return self.dst.arc.shape[0]
 
+    @property
+    def sides(self) -> int:
+        """Arcs per edge."""
+        return 1 if self.arcs == self.edge.size else 2
+
     def flatten(self) -> list[Tensor]:
         return [tensor for groups in self if groups is not None for tensor in groups]
 

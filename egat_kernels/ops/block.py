@@ -7,7 +7,6 @@ from torch import Tensor
 
 from ..backends.base import Kernels
 from ..graph import Plan
-from .steps import arc_scalars
 
 
 class Gradients(NamedTuple):
@@ -34,5 +33,6 @@ class Block:
         return self.kernels.empty((*shape, self.x.shape[1]), self.node_scores.dtype)
 
     def per_arc(self, *leading: int, loops: int = 0) -> Tensor:
-        shape = (*leading, self.plan.arcs + loops, self.x.shape[1])
-        return arc_scalars(self.kernels, self.plan, shape, self.node_scores.dtype)
+        """Kernels that walk nodes skip an undirected graph's dropped arcs, which must read as zero."""
+        out = self.scalars(*leading, self.plan.arcs + loops)
+        return out if self.plan.sides == 1 else out.zero_()

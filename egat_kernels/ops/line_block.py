@@ -29,16 +29,12 @@ class LineBlock(Block):
         return Line(src=plan.src, dst=plan.dst, feature=plan.feature.key, edges=plan.edge.size, slope=self.slope)
 
     @property
-    def sides(self) -> int:
-        return 1 if self.plan.arcs == self.plan.edge.size else 2
-
-    @property
     def rounds(self) -> int:
         """A second round is needed only where an edge can be both key and query of one vertex."""
-        return 2 if self.kernels.dry or self.sides == 2 or self.plan.dst.has_loops else 1
+        return 2 if self.kernels.dry or self.plan.sides == 2 or self.plan.dst.has_loops else 1
 
     def _sweep(self, mode: SweepMode, order: Tensor, factor: Tensor, **operands: Tensor) -> None:
-        sides = range(2) if self.sides == 2 and "out" in operands else (-1,)
+        sides = range(2) if self.plan.sides == 2 and "out" in operands else (-1,)
         for turn in range(self.rounds):
             for side in sides:
                 later = turn > 0 or side > 0
@@ -67,7 +63,7 @@ class LineBlock(Block):
         scores = {"query_score": query, "key_score": key, "via_score": via}
         split = {"factor": factor[:rounds], "peak": peak, "own": own, "own_rate": own_rate}
         kernels.run(LineFactors(line=line, top=top, position=position, **scores, **split))
-        order = (kernels.empty if self.sides == 1 else kernels.zeros)((self.x.shape[1], 2 * arcs), torch.int32)
+        order = (kernels.empty if self.plan.sides == 1 else kernels.zeros)((self.x.shape[1], 2 * arcs), torch.int32)
         kernels.run(LineSort(line=line, position=position, order=order))
 
         mass, keep, self_rate = self.per_arc(2), self.scalars(line.edges), self.scalars(line.edges)
@@ -114,6 +110,6 @@ class LineBlock(Block):
             kernels.run(Gather(rows=plan.feature, x=out, index=plan.edge.key, out=grads.edges))
             for score in (-2, -1):
                 sum_scalars(kernels, plan.feature, grad_scores[score], grads.edge_scores[score], index=plan.edge.key)
-            if self.sides == 2:  # each edge was summed once per arc
+            if self.plan.sides == 2:  # each edge was summed once per arc
                 grads.edges.mul_(0.5)
                 grads.edge_scores[-2:].mul_(0.5)

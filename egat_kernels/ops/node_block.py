@@ -53,7 +53,7 @@ class NodeBlock(Block):
                 accumulate=add_to_edges, y=self.edges, dots=grad_edge_weight,
             )
         )  # fmt: skip
-        row_per_arc = plan.relation is None and plan.arcs == plan.edge.size
+        row_per_arc = plan.relation is None and plan.sides == 1
         grad_logit = self.per_arc(loops=nodes)
         grad_arc_score = grads.edge_scores[0] if row_per_arc else self.per_arc()
         kernels.run(

@@ -1,11 +1,9 @@
 """Small steps that several ops share."""
 
-import torch
 from torch import Tensor
 
 from ..backends.base import Kernels, accumulation_dtype
 from ..backends.primitives import Gather, Groups, HeadDots, HeadDotsBackward
-from ..graph import Plan
 
 
 def dense_rows(features: Tensor) -> Tensor:
@@ -13,12 +11,6 @@ def dense_rows(features: Tensor) -> Tensor:
     _, heads, width = features.shape
     packed = features.stride(2) == 1 and (heads == 1 or features.stride(1) == width)
     return features if packed else features.contiguous()
-
-
-def arc_scalars(kernels: Kernels, plan: Plan, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
-    """An output with rows per arc. Kernels that walk nodes skip dropped arcs, which must read as zero."""
-    may_drop = plan.arcs != plan.edge.size
-    return kernels.zeros(shape, dtype) if may_drop else kernels.empty(shape, dtype)
 
 
 def head_dots(kernels: Kernels, x: Tensor, att: Tensor) -> Tensor:
