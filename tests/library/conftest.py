@@ -46,7 +46,7 @@ class Target:
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if {"kernel", "target"} & set(item.fixturenames) or item.path.stem in ("test_cuda", "test_triton"):
+        if {"kernel", "target"} & set(item.fixturenames) or item.path.stem.startswith(("test_cuda", "test_triton")):
             item.add_marker("device")
 
 
