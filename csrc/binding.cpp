@@ -1,58 +1,49 @@
 // Reads the records of egat_kernels/backends/primitives.py by field name and hands them to a back end.
-// Python has checked and allocated every tensor; nothing here knows PyTorch beyond a few of a tensor's attributes.
+// Python has checked and allocated every tensor.
 #include <pybind11/pybind11.h>
 
+#include <memory>
 #include <vector>
 
 #include "common/backend.h"
+#include "tensor.h"
+#ifndef EGAT_CUDA
+#include "cpu/planning.h"
+#endif
 
 namespace py = pybind11;
 
 namespace egat {
 namespace {
 
-// An interned name makes the attribute lookups of a call cost a few microseconds in all.
+py::object attribute(py::handle object, py::handle name) { return object.attr(name); }
 #define ATTR(object, name) \
-  (object).attr([] { static const py::handle text = PyUnicode_InternFromString(#name); return text; }())
+  attribute(object, [] { static const py::handle text = PyUnicode_InternFromString(#name); return text; }())
 #define READ(name) read(ATTR(from, name), to.name)
-
-void* address(py::handle tensor) { return reinterpret_cast<void*>(ATTR(tensor, data_ptr)().cast<uintptr_t>()); }
-int32_t* indices(py::handle tensor) { return static_cast<int32_t*>(address(tensor)); }
-int length(py::handle tensor) { return ATTR(tensor, numel)().cast<int>(); }
-
-DType dtype_of(py::handle tensor) {
-  static const py::handle torch = py::module_::import("torch").release();
-  const py::object dtype = ATTR(tensor, dtype);
-  if (dtype.is(ATTR(torch, float32))) return DType::f32;
-  if (dtype.is(ATTR(torch, bfloat16))) return DType::bf16;
-  if (dtype.is(ATTR(torch, float16))) return DType::f16;
-  if (dtype.is(ATTR(torch, float64))) return DType::f64;
-  throw py::type_error("no kernel for " + py::str(dtype).cast<std::string>());
-}
 
 template <class T, std::enable_if_t<std::is_arithmetic_v<T> || std::is_enum_v<T>, int> = 0>
 void read(py::handle from, T& to) { to = static_cast<T>(from.cast<std::conditional_t<std::is_enum_v<T>, int, T>>()); }
 
-void read(py::handle from, Index& to) { to.data = from.is_none() ? nullptr : indices(from); }
+void read(py::handle from, Index& to) { to.data = from.is_none() ? nullptr : TensorView(from).data<int32_t>(); }
 
 void read(py::handle from, Features& to) {
   if (from.is_none()) return;
-  const py::tuple shape = ATTR(from, shape);
-  to = {address(from), shape[0].cast<int64_t>(), ATTR(from, stride)(0).cast<int64_t>(),
-        shape[1].cast<int>(), shape[2].cast<int>(), dtype_of(from)};
+  const TensorView tensor(from);
+  const int64_t rows = tensor.size(0), heads = tensor.size(1), width = tensor.size(2);
+  // A contiguous tensor of one row may have any stride.
+  to = {tensor.data(), rows, rows > 1 ? tensor.stride(0) : heads * width, int(heads), int(width), tensor.dtype()};
 }
 
 void read(py::handle from, Scalars& to) {
   if (from.is_none()) return;
-  const py::tuple shape = ATTR(from, shape);
-  to = {address(from), 1, shape[shape.size() - 1].cast<int>(), dtype_of(from)};
-  for (size_t dim = 0; dim + 1 < shape.size(); ++dim) to.rows *= shape[dim].cast<int64_t>();
+  const TensorView tensor(from);
+  to = {tensor.data(), tensor.leading(tensor.dims() - 1), int(tensor.size(tensor.dims() - 1)), tensor.dtype()};
 }
 
 void read(py::handle from, Groups& to) {
-  const py::object ptr = ATTR(from, ptr), arc = ATTR(from, arc);
-  to = {indices(ATTR(from, key)), indices(ptr), indices(arc),
-        length(ptr) - 1, length(arc), ATTR(from, longest).cast<int>()};
+  const TensorView key(ATTR(from, key)), ptr(ATTR(from, ptr)), arc(ATTR(from, arc)), facts(ATTR(from, facts));
+  to = {key.data<int32_t>(), ptr.data<int32_t>(), arc.data<int32_t>(),
+        int(ptr.size(0)) - 1, int(arc.size(0)), *facts.data<int32_t>()};
 }
 
 void read(py::handle from, Logits& to) {
@@ -105,28 +96,56 @@ void read(py::handle from, Sweep& to) {
 }
 
 #ifndef EGAT_CUDA
-void read(py::handle from, Group& to) {
-  READ(key), READ(ptr), READ(arc), READ(droppable);
-  const py::object index = ATTR(from, index), other = ATTR(from, other);
-  to.index = address(index);
-  to.other = other.is_none() ? nullptr : address(other);
-  to.wide = ATTR(index, itemsize).cast<int>() == 8;
-  to.facts = static_cast<int64_t*>(address(ATTR(from, facts)));
-  to.keys = length(ATTR(from, key));
-  to.count = length(ATTR(from, ptr)) - 1;
-  to.arcs = length(ATTR(from, arc));
+void read(py::handle from, RawIndex& to) { to = {TensorView(from).data(), TensorView(from).bits() == 64}; }
+
+void read(py::handle from, NewGroups& to) {
+  read(from, static_cast<Groups&>(to));
+  to.facts = TensorView(ATTR(from, facts)).data<int32_t>();
+  to.keys = TensorView(ATTR(from, key)).size(0);
+}
+
+void read(py::handle from, Group& to) { READ(index), READ(out); }
+
+void read(py::handle from, GroupEdges& to) { READ(edge_index), READ(src), READ(dst), READ(edge); }
+
+void read(py::handle from, GroupPairs& to) {
+  READ(receivers), READ(relations), READ(by_pair), READ(by_receiver), READ(offsets);
+}
+
+void read(py::handle from, DegreeWeights& to) {
+  READ(senders), READ(receivers), READ(looped), READ(has_loops), READ(symmetric), READ(out);
 }
 #endif
+
+// A call's scratch memory. It comes from PyTorch, but for the CPU's small pieces, which are not worth the trip.
+class Scratch {
+  static constexpr std::align_val_t kAlignment{64};
+  struct Free {
+    void operator()(char* piece) const { ::operator delete[](piece, kAlignment); }
+  };
+  py::handle allocate_;
+  std::vector<py::object> tensors_;
+  std::vector<std::unique_ptr<char[], Free>> pieces_;
+
+ public:
+  explicit Scratch(py::handle allocate) : allocate_(allocate) {}
+
+  void* take(size_t bytes) {
+#ifndef EGAT_CUDA
+    // Filled with NaNs, so that reading too early shows.
+    if (bytes <= 32768) return memset(pieces_.emplace_back(new (kAlignment) char[bytes]).get(), 0xff, bytes);
+#endif
+    py::gil_scoped_acquire locked;
+    return TensorView(tensors_.emplace_back(allocate_(bytes))).data();
+  }
+};
 
 template <class Call>
 void call(py::handle record, int threads, int device, uintptr_t stream, py::handle allocate) {
   Call params{};
   read(record, params);
-  std::vector<py::object> scratch;
-  const Context context{threads, device, reinterpret_cast<void*>(stream), [&](size_t bytes) {
-                          py::gil_scoped_acquire locked;
-                          return address(scratch.emplace_back(allocate(bytes)));
-                        }};
+  Scratch scratch(allocate);
+  const Context context{threads, device, reinterpret_cast<void*>(stream), [&](size_t bytes) { return scratch.take(bytes); }};
   py::gil_scoped_release unlocked;
   run(params, context);
 }
@@ -134,6 +153,7 @@ void call(py::handle record, int threads, int device, uintptr_t stream, py::hand
 }  // namespace
 
 PYBIND11_MODULE(kernels, module) {
+  TensorView::connect();
   module.attr("fingerprint") = EGAT_FINGERPRINT;
 #define EGAT_DEFINE(Call) module.def(#Call, call<Call>);
   EGAT_PRIMITIVES(EGAT_DEFINE)
@@ -142,7 +162,7 @@ PYBIND11_MODULE(kernels, module) {
   module.def("obstacle", obstacle);
   module.def("tune", tune, "Sets a tuning parameter and returns its previous value.");
 #else
-  EGAT_DEFINE(Group)
+  EGAT_PLANNERS(EGAT_DEFINE)
   module.def("prefer_huge_pages", prefer_huge_pages);
 #endif
 }

@@ -19,9 +19,10 @@ def check_tensor(
     """A string in ``shape`` names a size that is free."""
     if not isinstance(tensor, Tensor) or tensor.layout != torch.strided:
         raise TypeError(f"{name} must be a dense tensor; got {getattr(tensor, 'layout', type(tensor).__name__)}")
-    fits = tensor.dim() == len(shape)
-    for want, got in zip(shape, tensor.shape, strict=False):
-        fits = fits and (isinstance(want, str) or want == got)
+    sizes = tensor.shape
+    fits = len(sizes) == len(shape)
+    for dim, want in enumerate(shape):
+        fits = fits and (type(want) is str or want == sizes[dim])
     if not fits:
         raise ValueError(f"{name} must have shape [{', '.join(map(str, shape))}]; got {list(tensor.shape)}")
     if tensor.dtype not in dtypes:

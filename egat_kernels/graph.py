@@ -195,3 +195,8 @@ def match_edge_rows(graph: Graph, rows: int, edge_type: Tensor | None) -> Graph:
             "edge_type=graph.edge_type for a relation table, or graph.with_types(None) for a row per edge"
         )
     return graph if graph.edge_type is None else graph.with_types(None)
+
+
+def per_edge(graph: Graph, edge_attr: Tensor) -> Tensor:
+    """A row for each edge, given a graph from :func:`match_edge_rows`."""
+    return edge_attr if graph.edge_type is None else edge_attr.index_select(0, graph.edge_type.long())

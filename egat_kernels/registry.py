@@ -5,15 +5,20 @@ takes longer than the kernels.
 """
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from .backends import kernels_for
 from .backends.base import DryRun
+from .backends.fingerprint import fingerprint
 
 LIBRARY = torch.library.Library("egat", "DEF")
+# torch.compile's cache on disk knows an op by its name alone, and would pair this code with another release's buffers.
+OVERLOAD = "v" + fingerprint(Path(__file__).parent, {".py"})
 Op = Callable[..., Sequence[Tensor]]
 
 
@@ -29,10 +34,12 @@ def _is_watched(first: Tensor) -> bool:
 
 
 def _register(schema: str, compute: Op, fake: Op) -> Op:
-    name = LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
-    LIBRARY.impl(name, compute, "CompositeExplicitAutograd")
-    torch.library.register_fake(f"egat::{name}", fake, lib=LIBRARY)
-    return getattr(torch.ops.egat, name).default
+    name, arguments = schema.split("(", 1)
+    LIBRARY.define(f"{name}.{OVERLOAD}({arguments}", tags=(torch.Tag.pt2_compliant_tag,))
+    op = getattr(getattr(torch.ops.egat, name), OVERLOAD)
+    LIBRARY.impl(op, compute, "CompositeExplicitAutograd")
+    torch.library.register_fake(op, fake, lib=LIBRARY)
+    return op
 
 
 def define(schema: str, compute: Op, fake: Op) -> Op:
@@ -71,7 +78,6 @@ def kernel_op(
     ``function.forward(ctx, op, backend, ...)`` is its autograd rule. Only tensors passed outside a list get gradients.
     The body also serves as the fake implementation, so it must not read a tensor's values when ``kernels.dry``.
     """
-    is_backward = function is NoSecondDerivative
 
     def register(body: Op) -> Op:
         def compute(backend: str, first: Tensor, *args: Any) -> Sequence[Tensor]:
@@ -81,12 +87,12 @@ def kernel_op(
             return body(DryRun(first.device), first, *args)
 
         op = _register(f"{name}(str backend, {arguments}) -> Tensor[]", compute, fake)
-        LIBRARY.impl(name, lambda *args: list(function.apply(op, *args)), "Autograd")
+        LIBRARY.impl(op, lambda *args: list(function.apply(op, *args)), "Autograd")
 
         def call(backend: str, first: Tensor, *args: Any) -> Sequence[Tensor]:
             if _is_watched(first):
                 return op(backend, first, *args)
-            if torch.is_inference_mode_enabled() or (is_backward and not torch.is_grad_enabled()):
+            if torch.is_inference_mode_enabled() or not (torch.is_grad_enabled() or forward_ad._current_level >= 0):
                 return compute(backend, first, *args)
             return function.apply(compute, backend, first, *args)
 

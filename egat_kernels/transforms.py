@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from .checks import INDEX_DTYPES, check_tensor
-from .graph import Graph, as_graph, match_edge_rows
+from .graph import Graph, as_graph, match_edge_rows, per_edge
 
 
 class UniqueEdges(NamedTuple):
@@ -78,7 +78,7 @@ def lift_edges(
     types = None if graph.edge_type is None else graph.edge_type.long()
     if batch is not None:
         check_tensor("batch", batch, (nodes,), INDEX_DTYPES, x.device)
-    new_x = x.index_select(0, edges[0]) - (edge_attr if types is None else edge_attr.index_select(0, types))
+    new_x = x.index_select(0, edges[0]) - per_edge(graph, edge_attr)
     new_edges = torch.stack([torch.arange(nodes, nodes + graph.num_edges, device=x.device), edges[0]])
     return Lifted(
         torch.cat([x, new_x]),

@@ -26,11 +26,6 @@ struct Context {
 
 #define EGAT_DECLARE(Call) void run(const Call&, const Context&);
 EGAT_PRIMITIVES(EGAT_DECLARE)
-#undef EGAT_DECLARE
-
-// CPU only.
-void run(const Group&, const Context&);
-void prefer_huge_pages(uintptr_t address, size_t bytes);
 
 // CUDA only: why the kernels cannot run on a device (empty if they can), and a tuning parameter by name.
 std::string obstacle(int device);

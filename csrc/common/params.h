@@ -57,14 +57,6 @@ struct Groups {
   int count, arcs, longest;
 };
 
-struct Group {
-  const void *index, *other;
-  bool wide;  // they are int64
-  Index key, ptr, arc;
-  int64_t* facts;
-  int count, arcs, keys, droppable;
-};
-
 struct HeadDots {
   Features x, att;
   Scalars out;

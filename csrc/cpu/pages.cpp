@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 #endif
 
-#include "common/backend.h"
+#include "planning.h"
 
 namespace egat {
 

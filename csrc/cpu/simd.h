@@ -7,6 +7,9 @@
 
 #include "common/backend.h"
 
+#define EGAT_UNROLL _Pragma("GCC unroll 16")
+#define EGAT_INLINE __attribute__((always_inline))
+
 namespace egat {
 
 #if defined(__AVX512F__)
@@ -101,6 +104,19 @@ EGAT_FN void store(T* to, Vector<Real<T>, L> value) {
   }
 }
 
+// Adds halves until `Lanes` lanes are left.
+template <int Lanes, class V>
+EGAT_FN Vector<Lane<V>, Lanes> fold(V value) {
+  constexpr int L = sizeof(V) / sizeof(Lane<V>);
+  if constexpr (L == Lanes) {
+    return value;
+  } else {
+    Vector<Lane<V>, L / 2> halves[2];
+    memcpy(halves, &value, sizeof value);
+    return fold<Lanes>(halves[0] + halves[1]);
+  }
+}
+
 template <class V>
 EGAT_FN Lane<V> sum_lanes(V value) {
   constexpr int L = sizeof(V) / sizeof(Lane<V>);
@@ -108,13 +124,31 @@ EGAT_FN Lane<V> sum_lanes(V value) {
     return value[0];
   } else if constexpr (L == 2) {
     return value[0] + value[1];
-  } else if constexpr (L == 4) {
-    const V folded = value + V{value[2], value[3], value[2], value[3]};
-    return folded[0] + folded[1];
   } else {
-    Vector<Lane<V>, L / 2> halves[2];
-    memcpy(halves, &value, sizeof value);
-    return sum_lanes(halves[0] + halves[1]);
+    const auto four = fold<4>(value), two = four + decltype(four){four[2], four[3], four[2], four[3]};
+    return two[0] + two[1];
+  }
+}
+
+// In every four lanes: those of `a` and `b` that Pattern's four digits name, with 0 to 3 for a's and 4 to 7 for b's.
+template <int Pattern, class V, size_t... I>
+EGAT_FN V mix(V a, V b, std::index_sequence<I...>) {
+  return V{((Pattern >> (12 - I % 4 * 4) & 4) ? b : a)[I / 4 * 4 + (Pattern >> (12 - I % 4 * 4) & 3)]...};
+}
+
+// The sum of each vector's lanes. Four vectors are transposed as they are summed, which shares the shuffles.
+template <class V, int Count>
+EGAT_FN Vector<Lane<V>, Count> sum_each(const V (&parts)[Count]) {
+  constexpr int L = sizeof(V) / sizeof(Lane<V>);
+  Vector<Lane<V>, Count> sums{};
+  if constexpr (Count == 4 && L >= 4) {
+    constexpr std::make_index_sequence<L> lanes;
+    const V first = mix<0x0415>(parts[0], parts[1], lanes) + mix<0x2637>(parts[0], parts[1], lanes);
+    const V second = mix<0x0415>(parts[2], parts[3], lanes) + mix<0x2637>(parts[2], parts[3], lanes);
+    return fold<4>(mix<0x0145>(first, second, lanes) + mix<0x2367>(first, second, lanes));
+  } else {
+    EGAT_UNROLL for (int i = 0; i < Count; ++i) sums[i] = sum_lanes(parts[i]);
+    return sums;
   }
 }
 

@@ -5,21 +5,20 @@
 #include <algorithm>
 #include <vector>
 
+#include "parallel.h"
 #include "simd.h"
-
-#define EGAT_UNROLL _Pragma("GCC unroll 16")
-#define EGAT_INLINE __attribute__((always_inline))
 
 namespace egat {
 
 // The channels [offset, offset + width) of a head, covered by `vectors` vectors of `lanes` lanes.
 struct Panel {
-  int offset, width, lanes, vectors;
+  int offset, width, lanes, vectors, head_width;
 };
 
 template <class R, int L, int N>
 struct Tile {
   using V = Vector<R, L>;
+  static constexpr int kLanes = L, kVectors = N;
   V v[N];
 
   template <class Fn>
@@ -58,15 +57,62 @@ struct Tile {
     EGAT_UNROLL for (int i = 0; i < L; ++i) lane[i] = R(i);
     return lane >= R(N * L - width);
   }
+  // A vector whose lanes sum to the dot product.
   template <class Mask>
-  EGAT_FN R dot(const Tile& other, Mask fresh) const {
+  EGAT_FN V products(const Tile& other, Mask fresh) const {
     V even = bit_cast<V>(bit_cast<Mask>(v[N - 1] * other.v[N - 1]) & fresh);
     if constexpr (N > 1) {
       V odd = v[0] * other.v[0];
       EGAT_UNROLL for (int i = 1; i < N - 1; ++i) (i % 2 ? even : odd) += v[i] * other.v[i];
       even += odd;
     }
-    return sum_lanes(even);
+    return even;
+  }
+  template <class Mask>
+  EGAT_FN R dot(const Tile& other, Mask fresh) const { return sum_lanes(products(other, fresh)); }
+};
+
+// The same panel of G neighbouring heads. Narrow heads go through a loop together, and share its cost.
+template <class HeadTile, int G>
+struct Band {
+  using Tile = HeadTile;
+  using V = typename Tile::V;
+  using PerHead = Vector<Lane<V>, G>;
+  static constexpr int kHeads = G;
+  Tile head[G];
+
+  template <class Fn>
+  static EGAT_FN Band of(Fn&& fn) {
+    Band band;
+    EGAT_UNROLL for (int g = 0; g < G; ++g) band.head[g] = fn(g);
+    return band;
+  }
+  static EGAT_FN Band zero() { return of([](int) EGAT_INLINE { return Tile::zero(); }); }
+  template <class T>
+  static EGAT_FN Band load(const T* from, const Panel& panel) {
+    return of([&](int g) EGAT_INLINE { return Tile::load(from + g * panel.head_width, panel.width); });
+  }
+  template <class T>
+  EGAT_FN void store(T* to, const Panel& panel) const {
+    EGAT_UNROLL for (int g = 0; g < G; ++g) head[g].store(to + g * panel.head_width, panel.width);
+  }
+  template <class T>
+  static EGAT_FN void prefetch(const T* from) { egat::Tile<Lane<V>, Tile::kLanes, G * Tile::kVectors>::prefetch(from); }
+
+  // fn(mine, other's), vector by vector.
+  template <class Fn>
+  EGAT_FN Band map(const Band& other, Fn&& fn) const {
+    return of([&](int g) EGAT_INLINE { return Tile::of([&](int i) EGAT_INLINE { return fn(head[g].v[i], other.head[g].v[i]); }); });
+  }
+  EGAT_FN Band operator+(const Band& other) const { return of([&](int g) EGAT_INLINE { return head[g] + other.head[g]; }); }
+  // Each head times its own weight.
+  EGAT_FN Band operator*(const Lane<V>* weight) const { return of([&](int g) EGAT_INLINE { return head[g] * weight[g]; }); }
+
+  template <class Mask>
+  EGAT_FN PerHead dot(const Band& other, Mask fresh) const {
+    V parts[G];
+    EGAT_UNROLL for (int g = 0; g < G; ++g) parts[g] = head[g].products(other.head[g], fresh);
+    return sum_each(parts);
   }
 };
 
@@ -99,7 +145,7 @@ class Panels {
     int vectors = ceil_div(width, lanes), offset = 0;
     for (int left = lanes == 1 ? width : ceil_div(vectors, kMost); left > 0; --left) {
       const int taken = vectors / left;
-      panels_.push_back({offset, left == 1 ? width - offset : taken * lanes, lanes, taken});
+      panels_.push_back({offset, left == 1 ? width - offset : taken * lanes, lanes, taken, width});
       offset += taken * lanes;
       vectors -= taken;
     }
@@ -109,6 +155,18 @@ class Panels {
   template <class Fn>
   EGAT_FN void each(Fn&& fn) const {
     for (const Panel& panel : panels_) dispatch<kLanes, 1>(panel, fn);
+  }
+
+  // Calls fn(Tag<Band>, panel, range) until the ranges cover every panel of `heads` heads.
+  template <class Fn>
+  EGAT_FN void each_band(int heads, Fn&& fn) const {
+    each([&](auto tag, const Panel& panel) {
+      using Tile = typename decltype(tag)::type;
+      constexpr int fit = 8 / Tile::kVectors, G = !kCommon || Tile::kLanes < 8 ? 1 : fit >= 4 ? 4 : fit >= 2 ? 2 : 1;
+      const int banded = G > 1 ? heads / G * G : 0;
+      if (banded) fn(Tag<Band<Tile, G>>{}, panel, Range{0, banded});
+      if (banded < heads) fn(Tag<Band<Tile, 1>>{}, panel, Range{banded, heads});
+    });
   }
 };
 

@@ -39,6 +39,15 @@ def kernels_for(backend: str, device: torch.device) -> Kernels:
 
 
 @functools.cache
+def planner_for(device: torch.device) -> Kernels | None:
+    """The back end that runs the records of :mod:`.planners` on this device, if there is one."""
+    try:
+        return kernels_for("cpu", device)
+    except BackendUnavailable:
+        return None
+
+
+@functools.cache
 def _resolve(backend: str, device: torch.device, dtype: torch.dtype) -> str:
     if check_name(backend) == "pyg":
         return backend

@@ -27,7 +27,7 @@ class Kernels(ABC):
         """Carries out one record of :mod:`.primitives`, on the device's current stream."""
 
     def empty(self, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
-        return torch.empty(shape, dtype=dtype, device=self.device)
+        return torch.empty(size=shape, dtype=dtype, device=self.device)  # by name, it parses faster
 
     def zeros(self, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
         return self.empty(shape, dtype).zero_()

@@ -61,7 +61,7 @@ class CpuKernels(NativeKernels):
         super().__init__(device, load(instruction_set()))
 
     def empty(self, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
-        tensor = super().empty(shape, dtype)
+        tensor = Kernels.empty(self, shape, dtype)
         if tensor.nbytes > HUGE_PAGE:
             self.module.prefer_huge_pages(tensor.data_ptr(), tensor.nbytes)
         return tensor

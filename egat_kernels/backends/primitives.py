@@ -25,7 +25,7 @@ class Groups(NamedTuple):
     key: Tensor
     ptr: Tensor
     arc: Tensor
-    facts: Tensor  # on the host, so that reading it never waits for the device
+    facts: Tensor  # longest and has_loops; on the host, so that reading it never waits for the device
 
     @property
     def size(self) -> int:
@@ -38,23 +38,6 @@ class Groups(NamedTuple):
     @property
     def has_loops(self) -> bool:
         return bool(self.facts.tolist()[1])
-
-
-@dataclass(slots=True, kw_only=True)
-class Group:
-    """Fills the fields of :class:`Groups` from unchecked int32 or int64 indices. CPU only.
-
-    An arc is a loop if ``index`` equals ``other``; loops from arc ``droppable`` on are dropped. If an index is out of
-    range, ``facts[0]`` is negative and nothing else is valid.
-    """
-
-    index: Tensor
-    other: Tensor | None
-    droppable: int
-    facts: Tensor
-    key: Tensor
-    ptr: Tensor
-    arc: Tensor
 
 
 @dataclass(slots=True, kw_only=True)

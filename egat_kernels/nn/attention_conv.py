@@ -11,6 +11,7 @@ from ..backends.base import accumulation_dtype
 from ..checks import check_choice, check_tensor
 from ..graph import Graph, derive
 from ..ops.arcs import Arcs
+from ..ops.products import project
 from ..ops.sums import weighted_sum
 from .drop_in import DropIn, Messages, add, check_features
 
@@ -90,7 +91,7 @@ class AttentionConv(DropIn):
         if not self.concat and self.heads > 1:
             out = out.unflatten(1, (self.heads, self.out_channels)).mean(1)
         if self.res is not None and x_dst is not None:
-            out = add(out, self.res(x_dst))
+            out = add(out, project(self.res, x_dst))
         return add(out, self.bias)
 
     def _weights(self, weight: Tensor, factors: Tensor | None, graph: Graph, arcs: Arcs) -> tuple[Tensor, Tensor]:

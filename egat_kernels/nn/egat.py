@@ -9,6 +9,7 @@ from torch_geometric.nn.resolver import activation_resolver
 
 from ..checks import check_choice, check_count, check_tensor
 from ..graph import Graph, as_graph, match_edge_rows
+from ..ops.products import project
 from ..ops.weights import AttentionWeights
 from .egat_conv import EGATConv
 
@@ -124,7 +125,7 @@ class EGAT(nn.Module):
         """Returns ``[N, out_channels]``; with ``return_edges`` also the last layer's ``[E, hidden_channels]``."""
         results, edges = [], []
         for layer, steps in enumerate(self._layers(x, edge_index, edge_attr, edge_type)):
-            results.append(self._activate(self.mlps[layer](_join([step.merged for step in steps]))))
+            results.append(self._activate(project(self.mlps[layer], _join([step.merged for step in steps]))))
             edges = [step.edges for step in steps if step.edges is not None]
         out = _join(results) if self.merge == "cat" else sum(results[1:], results[0])
         if self.merge == "mean":

@@ -9,6 +9,7 @@ from ..backends import check_name
 from ..checks import check_choice, check_count, check_tensor
 from ..graph import Graph
 from ..ops.attention import FILLS, LineAttention, NodeAttention, attend, check_slope, prepare
+from ..ops.products import project
 from ..ops.weights import AttentionWeights, attention_weights
 
 
@@ -78,7 +79,7 @@ class EGATConv(MessagePassing):
         check_tensor(name, features, ("rows", width), device=self.att_dst.device)
         if features.dtype != self.att_dst.dtype and not torch.is_autocast_enabled(features.device.type):
             raise TypeError(f"{name} must have the layer's dtype, {self.att_dst.dtype}; got {features.dtype}")
-        return linear(features).unflatten(1, (self.heads, -1))
+        return project(linear, features).unflatten(1, (self.heads, -1))
 
     def _arguments(
         self, x: Tensor, edge_index: Tensor | Graph, edge_attr: Tensor, edge_type: Tensor | None

@@ -11,6 +11,7 @@ from ..backends.base import accumulation_dtype
 from ..graph import Graph
 from ..ops.arcs import Arcs
 from ..ops.gat import gat
+from ..ops.products import project
 from .attention_conv import LINEAR_FILLS, AttentionConv, Features, Output
 from .drop_in import plain_edges
 
@@ -69,8 +70,8 @@ class GATConv(AttentionConv, pyg.GATConv):
             size = counts if isinstance(edge_index, Graph) else size
             return super().forward(x, plain_edges(edge_index), edge_attr, size, return_attention_weights)
 
-        arcs, sent = self._arcs(graph, bool(self.add_self_loops)), linears[0](x_src)
-        received = None if x_dst is None else sent if x_dst is x_src and lin is not None else linears[1](x_dst)
+        arcs, sent = self._arcs(graph, bool(self.add_self_loops)), project(linears[0], x_src)
+        received = None if x_dst is None else sent if x_dst is x_src and lin is not None else project(linears[1], x_dst)
         vectors = [like, self.att_dst]
         self._check_projections(vectors, (sent, counts[0]), (None if received is sent else received, counts[1]))
         real = accumulation_dtype(sent.dtype)

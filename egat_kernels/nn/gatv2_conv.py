@@ -6,6 +6,7 @@ from torch import Tensor
 from ..backends.base import accumulation_dtype
 from ..graph import Graph
 from ..ops.gatv2 import gatv2
+from ..ops.products import project
 from .attention_conv import AttentionConv, Features, Output
 from .drop_in import plain_edges
 
@@ -37,9 +38,11 @@ class GATv2Conv(AttentionConv, pyg.GATv2Conv):
         if backend == "pyg" or graph is None:
             return super().forward(x, plain_edges(edge_index), edge_attr, return_attention_weights)
 
-        arcs, h_src = self._arcs(graph, bool(self.add_self_loops)), self.lin_l(x_src)
-        h_dst = h_src if self.share_weights and x_dst is x_src else self.lin_r(x_dst)
-        edges = None if edge_attr is None else self.lin_edge(self._with_loop_rows(edge_attr, graph, arcs, backend))
+        arcs, h_src = self._arcs(graph, bool(self.add_self_loops)), project(self.lin_l, x_src)
+        h_dst = h_src if self.share_weights and x_dst is x_src else project(self.lin_r, x_dst)
+        edges = (
+            None if edge_attr is None else project(self.lin_edge, self._with_loop_rows(edge_attr, graph, arcs, backend))
+        )
         self._check_projections([like], (h_src, counts[0]), (h_dst, counts[1]), (edges, arcs.count))
         real = accumulation_dtype(h_src.dtype)
         factors, scale = self._scales(graph, arcs, real)

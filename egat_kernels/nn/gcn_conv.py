@@ -11,6 +11,8 @@ from ..backends.base import accumulation_dtype
 from ..checks import FEATURE_DTYPES, INDEX_DTYPES, check_tensor
 from ..graph import Graph, derive
 from ..ops.arcs import Arcs
+from ..ops.degrees import degree_weights
+from ..ops.products import project
 from ..ops.sums import gcn_weights, weighted_sum
 from .drop_in import DropIn, add, check_features, plain_edges, plan_edges
 
@@ -21,23 +23,6 @@ def _move_loops(weight: Tensor, arcs: Arcs, fill: float) -> Tensor:
     number = torch.arange(1, arcs.edges + 1, device=weight.device) * is_loop
     last = number.new_zeros(arcs.loops).scatter_reduce(0, arcs.receivers.key[: arcs.edges].long(), number, "amax")
     return torch.cat([weight.masked_fill(is_loop, 0), pad(weight, (1, 0), value=fill).index_select(0, last)])
-
-
-def _unit_weights(arcs: Arcs, dtype: torch.dtype) -> Tensor:
-    """What ``gcn_weights`` makes of weights that are all 1. The degrees are counts, which the plan already has."""
-    degree, senders, receivers = arcs.receivers.ptr.diff(), arcs.senders.key, arcs.receivers.key
-    is_loop = arcs.is_loop() if arcs.replaces_loops else None
-    if is_loop is not None:
-        degree.index_add_(0, receivers[: arcs.edges], is_loop.int(), alpha=-1)
-    if arcs.looped:
-        root = degree.to(dtype).add_(1).rsqrt_()
-    else:
-        root = degree.to(dtype).rsqrt_().nan_to_num_(posinf=0.0)
-        senders, receivers = senders[: arcs.edges], receivers[: arcs.edges]
-    weight = root.index_select(0, senders).mul_(root.index_select(0, receivers))
-    if is_loop is not None:
-        weight[: arcs.edges].masked_fill_(is_loop, 0)
-    return weight.unsqueeze(1)
 
 
 class GCNConv(DropIn, pyg.GCNConv):
@@ -72,7 +57,7 @@ class GCNConv(DropIn, pyg.GCNConv):
         self, graph: Graph, arcs: Arcs, edge_weight: Tensor | None, real: torch.dtype, backend: str
     ) -> Tensor:
         if edge_weight is None:  # `improved` does not reach an unweighted graph's loops in PyG either
-            return derive(graph, f"gcn {self.flow} {arcs.looped} {real}", lambda: _unit_weights(arcs, real))
+            return derive(graph, f"gcn {self.flow} {arcs.looped} {real}", lambda: degree_weights(arcs, True, real))
         weight = edge_weight.to(real)
         if arcs.looped:
             weight = _move_loops(weight, arcs, 2.0 if self.improved else 1.0)
@@ -105,6 +90,6 @@ class GCNConv(DropIn, pyg.GCNConv):
         mask = self._mask(graph, arcs, real)
         if mask is not None:
             weight = mask if weight is None else weight * mask
-        projected = self.lin(x)
+        projected = project(self.lin, x)
         check_tensor("lin's output", projected, (x.shape[0], "channels"), device=graph.device)
         return add(weighted_sum(backend, projected, weight, *arcs.flatten())[0], self.bias)

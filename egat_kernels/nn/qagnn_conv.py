@@ -4,7 +4,7 @@ from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear, pad
+from torch.nn.functional import pad
 from torch_geometric.nn import MessagePassing
 from torch_geometric.utils import softmax
 
@@ -14,6 +14,7 @@ from ..backends.base import accumulation_dtype
 from ..checks import INDEX_DTYPES, check_count, check_tensor
 from ..graph import Graph
 from ..ops.arcs import Arcs
+from ..ops.products import linear, project
 from ..ops.qagnn import qagnn
 from .drop_in import check_features, plan_edges, typed
 
@@ -82,9 +83,12 @@ class QAGNNConv(MessagePassing):
         check_tensor("node_type", node_type, (graph.size[0],), INDEX_DTYPES, graph.device)
         plan, types = graph.plan, self.num_node_types
         node_type = planning.group(node_type, types, "node_type")[0].long()
-        relation = pad(plan.feature.key.long(), (0, graph.size[0]), value=self.num_relations)
+        relation = pad(plan.feature.key, (0, graph.size[0]), value=self.num_relations)
         src, dst = node_type.index_select(0, plan.src.key), node_type.index_select(0, plan.dst.key)
-        kind, possible = (relation * types + src) * types + dst, (self.num_relations + 1) * types * types
+        kind, possible = (
+            dst.add_(src, alpha=types).add_(relation, alpha=types * types),
+            (self.num_relations + 1) * types * types,
+        )
         # Under a compiler, a small table is always used whole, so that one program serves every number of edges.
         if (torch.compiler.is_compiling() and possible <= 4096) or possible <= kind.shape[0]:
             codes, row = torch.arange(possible, device=graph.device), kind
@@ -113,11 +117,11 @@ class QAGNNConv(MessagePassing):
     def _per_edge(self, x: Tensor, graph: Graph, kinds: Kinds, score: Tensor, mask: Tensor | None) -> Tensor:
         """The equations as they stand: a key and a message are projected for every edge."""
         src, dst, shape = graph.plan.src.key.long(), graph.plan.dst.key.long(), (self.heads, -1)
-        relation = self.mlp_relation(self._encode(kinds.kind, x.dtype))
+        relation = project(self.mlp_relation, self._encode(kinds.kind, x.dtype))
         nodes = torch.cat([x, self.lin_type(_one_hot(kinds.node_type, self.num_node_types, x.dtype))], dim=1)
-        query = self.lin_query(torch.cat([nodes, self.mlp_score(score)], dim=1)).index_select(0, src)
-        key = self.lin_key(torch.cat([nodes.index_select(0, dst), relation], dim=1))
-        message = self.lin_message(torch.cat([nodes.index_select(0, src), relation], dim=1))
+        query = project(self.lin_query, torch.cat([nodes, project(self.mlp_score, score)], dim=1)).index_select(0, src)
+        key = project(self.lin_key, torch.cat([nodes.index_select(0, dst), relation], dim=1))
+        message = project(self.lin_message, torch.cat([nodes.index_select(0, src), relation], dim=1))
         real = accumulation_dtype(x.dtype)
         logit = (query * key).unflatten(1, shape).sum(2, dtype=real) * (self.channels // self.heads) ** -0.5
         weight = softmax(logit, src, num_nodes=x.shape[0])
@@ -132,21 +136,20 @@ class QAGNNConv(MessagePassing):
         # Composing the small maps first leaves the large products only the columns that they need.
         type_map = self.lin_type.weight + self.lin_type.bias.unsqueeze(1)
         score_in, activation, score_out = cast(Any, self.mlp_score)
-        from_x, from_type, from_score = self.lin_query.weight.split([width, half, half], dim=1)
-        from_type = from_type @ type_map + linear(score_out.bias, from_score, self.lin_query.bias).unsqueeze(1)
-        to_query = torch.cat([from_x, from_type, from_score @ score_out.weight], dim=1) * (width // self.heads) ** -0.5
-        inputs = [x, _one_hot(kinds.node_type, types, x.dtype), activation(score_in(score)).to(x.dtype)]
-        queries = linear(torch.cat(inputs, dim=1), to_query)
+        typed_x = torch.cat([x, _one_hot(kinds.node_type, types, x.dtype)], dim=1)
+        from_x, from_type, from_score = self.lin_query.weight.split_with_sizes([width, half, half], dim=1)
+        to_query = torch.cat([from_x, linear(from_type, type_map.t()), linear(from_score, score_out.weight.t())], dim=1)
+        inputs = torch.cat([typed_x, activation(project(score_in, score)).to(x.dtype)], dim=1)
+        scale = (width // self.heads) ** -0.5
+        queries = linear(
+            inputs, to_query * scale, self.lin_query.bias.addmv(from_score, score_out.bias, beta=scale, alpha=scale)
+        )
 
         both = torch.cat([self.lin_key.weight, self.lin_message.weight])
-        from_x, from_type, from_relation = both.split([width, half, width], dim=1)
-        codes = self._encode(kinds.codes, x.dtype)
-        table = linear(self.mlp_relation(codes), from_relation, pad(self.lin_message.bias, (width, 0)))
-        key_type, message_type = (from_type @ type_map).chunk(2)  # a key has the destination's, a message the source's
-        table += torch.cat(
-            [linear(codes[:, -types:], key_type), linear(codes[:, -2 * types : -types], message_type)], 1
-        )
-        nodes = linear(x, from_x)
+        from_x, from_type, from_relation = both.split_with_sizes([width, half, width], dim=1)
+        nodes = linear(typed_x, torch.cat([from_x, from_type @ type_map], dim=1))
+        relations = project(self.mlp_relation, self._encode(kinds.codes, x.dtype))
+        table = linear(relations, from_relation, pad(self.lin_message.bias, (width, 0)))
         for part, shape in (
             (queries, (x.shape[0], width)),
             (nodes, (x.shape[0], 2 * width)),
@@ -191,7 +194,7 @@ class QAGNNConv(MessagePassing):
         graph = typed(plan_edges(edge_index, (nodes, nodes), x.device), edge_type, self.num_relations)
         score, mask = node_score.to(x.dtype).reshape(nodes, 1), self._mask(graph, accumulation_dtype(x.dtype))
         inputs = x, graph, self._kinds(graph, node_type), score, mask
-        return x + self.mlp(self._per_edge(*inputs) if backend == "pyg" else self._by_kind(*inputs, backend))
+        return x + project(self.mlp, self._per_edge(*inputs) if backend == "pyg" else self._by_kind(*inputs, backend))
 
     def __repr__(self) -> str:
         sizes = f"{self.channels}, {self.num_node_types}, {self.num_relations}"

@@ -1,5 +1,6 @@
 """PyG's ``RGCNConv`` on the kernels."""
 
+import torch
 import torch_geometric.nn as pyg
 from torch import Tensor
 from torch.nn.functional import embedding
@@ -10,10 +11,16 @@ from ..backends.primitives import Groups
 from ..checks import INDEX_DTYPES, check_tensor
 from ..graph import Graph, derive
 from ..ops.arcs import Arcs
-from ..ops.attention import autocast
-from ..ops.rgcn import mean_weights, plan_pairs, rgcn
+from ..ops.degrees import degree_weights
+from ..ops.pairs import plan_pairs
+from ..ops.products import autocast, linear
+from ..ops.rgcn import rgcn
 from ..ops.sums import weighted_sum
 from .drop_in import DropIn, add, check_features, plain_edges, typed
+
+# In multiply-adds, as timed on a CPU: clearing a row, the Python around a product, and finding an arc's pair.
+ROW_COST, PRODUCT_COST, ARC_COST = 1 << 10, 1 << 20, 1 << 12
+MOST_SUMS = 1 << 23  # elements; beyond this, the zeros of pairs that do not occur cost too much memory
 
 
 class RGCNConv(DropIn, pyg.RGCNConv):
@@ -60,6 +67,44 @@ class RGCNConv(DropIn, pyg.RGCNConv):
         table = self._matrices().reshape(-1, self.out_channels)
         return weighted_sum(backend, table, weight, *Arcs(rows, arcs.receivers).flatten())[0]
 
+    def _is_dense(self, graph: Graph, arcs: Arcs) -> bool:
+        """Whether one product over all (receiver, relation) pairs beats one per relation over the pairs that occur."""
+        if self.num_blocks is not None or torch.compiler.is_compiling():  # one program must serve every graph
+            return False
+        rows, relations = self.num_relations * arcs.receivers.size, self.num_relations
+        cost = rows * (self.in_channels_l * self.out_channels + ROW_COST)
+        return cost <= relations * PRODUCT_COST + arcs.edges * ARC_COST and rows * self.in_channels_l <= MOST_SUMS
+
+    def _by_cell(self, graph: Graph, arcs: Arcs) -> Groups:
+        """The arcs by receiver and relation, with a group for every pair."""
+        cell = graph.plan.feature.key.add(arcs.receivers.key[: arcs.edges], alpha=self.num_relations)
+        return Groups(*planning.group(cell, arcs.receivers.size * self.num_relations, "edge_type"))
+
+    def _aggregate(self, x: Tensor | None, graph: Graph, backend: str) -> Tensor:
+        arcs, real = self._arcs(graph), accumulation_dtype(self.weight.dtype)
+        has_features = x is not None and x.is_floating_point()
+        if dense := has_features and self._is_dense(graph, arcs):
+            name = f"cells {self.flow} {self.num_relations}"
+            grouped = Arcs(arcs.senders, derive(graph, name, lambda: self._by_cell(graph, arcs), typed=True))
+        else:
+            pairs = derive(
+                graph, f"pairs {self.flow}", lambda: plan_pairs(arcs.receivers, graph.plan.feature), typed=True
+            )
+            grouped = Arcs(arcs.senders, pairs.arcs)
+        weight = self._mask(graph, arcs, real)
+        if self.aggr == "mean":
+            shares = derive(
+                graph, f"shares {self.flow} {real}", lambda: degree_weights(grouped, False, real), typed=True
+            )
+            weight = shares if weight is None else shares * weight
+        if x is None or not has_features:
+            return self._look_up(x, graph, arcs, weight, backend)
+        if dense:
+            sums = weighted_sum(backend, autocast(x), weight, *grouped.flatten())[0]
+            matrix = self._matrices().reshape(-1, self.out_channels)
+            return linear(sums.view(arcs.receivers.size, matrix.shape[0]), matrix.t())
+        return rgcn(backend, autocast(x), autocast(self._matrices()), weight, list(arcs.senders), pairs.flatten())[0]
+
     def forward(
         self,
         x: Tensor | tuple[Tensor | None, Tensor] | None,
@@ -82,20 +127,10 @@ class RGCNConv(DropIn, pyg.RGCNConv):
             types = graph.edge_type if graph is not None and edge_type is None else edge_type
             return super().forward(x, plain_edges(edge_index), None if types is None else types.long())
 
-        arcs, real = self._arcs(graph), accumulation_dtype(like.dtype)
-        relations = list(graph.plan.feature)
-        pairs = derive(graph, f"pairs {self.flow}", lambda: plan_pairs(list(arcs.receivers), relations), typed=True)
-        weight = self._mask(graph, arcs, real)
-        if self.aggr == "mean":
-            shares = derive(graph, f"shares {self.flow} {real}", lambda: mean_weights(list(pairs), real), typed=True)
-            weight = shares if weight is None else shares * weight
-        if x_src is None or not x_src.is_floating_point():
-            out = self._look_up(x_src, graph, arcs, weight, backend)
-        else:
-            out = rgcn(backend, autocast(x_src), autocast(self._matrices()), weight, list(arcs.senders), pairs)[0]
+        out = self._aggregate(x_src, graph, backend)
         if root is not None:
             if x_dst is None:
                 out = add(out, root[:destinations])
             else:
-                out = add(out, x_dst @ root if x_dst.is_floating_point() else embedding(x_dst, root))
+                out = add(out, linear(x_dst, root.t()) if x_dst.is_floating_point() else embedding(x_dst, root))
         return add(out, self.bias)

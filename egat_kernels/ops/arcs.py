@@ -11,6 +11,7 @@ from torch import Tensor
 
 from ..backends.base import Kernels, accumulation_dtype
 from ..backends.primitives import Gather, Groups
+from ..planning import facts
 from .steps import dense_rows
 
 
@@ -22,7 +23,7 @@ def by_head(features: Tensor, heads: int) -> Tensor:
 def singletons(count: int, device: torch.device) -> Groups:
     """Every arc in a group of its own."""
     ptr = torch.arange(count + 1, dtype=torch.int32, device=device)
-    return Groups(ptr[:-1], ptr, ptr[:-1], torch.tensor([1, 0], device="cpu"))
+    return Groups(ptr[:-1], ptr, ptr[:-1], facts(1))
 
 
 class Arcs(NamedTuple):

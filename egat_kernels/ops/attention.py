@@ -8,9 +8,10 @@ from torch import Tensor
 from ..backends import resolve
 from ..backends.base import accumulation_dtype
 from ..checks import check_choice, check_tensor
-from ..graph import Graph, as_graph, match_edge_rows
+from ..graph import Graph, as_graph, match_edge_rows, per_edge
 from . import pyg
 from .egat import attention
+from .products import autocast
 
 FILLS = ("mean", "zeros")
 
@@ -39,14 +40,6 @@ def check_slope(negative_slope: float) -> float:
     return float(negative_slope)
 
 
-def autocast(features: Tensor) -> Tensor:
-    """Casts as an autocast region would cast a matrix product's input."""
-    kind = features.device.type
-    if kind in ("cpu", "cuda") and torch.is_autocast_enabled(kind) and features.dtype != torch.float64:
-        return features.to(torch.get_autocast_dtype(kind))
-    return features
-
-
 def prepare(
     x: Tensor, edge_index: Tensor | Graph, edge_attr: Tensor, edge_type: Tensor | None, undirected: bool | None
 ) -> tuple[Tensor, Graph, Tensor]:
@@ -63,10 +56,6 @@ def prepare(
         undirected = isinstance(edge_index, Graph) and edge_index.undirected
     graph = as_graph(edge_index, (x.shape[0], x.shape[0]), x.device, undirected)
     return x, match_edge_rows(graph, edge_attr.shape[0], edge_type), edge_attr
-
-
-def per_edge(graph: Graph, edge_attr: Tensor) -> Tensor:
-    return edge_attr if graph.edge_type is None else edge_attr.index_select(0, graph.edge_type.long())
 
 
 def attend(
@@ -98,7 +87,7 @@ def attend(
     if backend != "pyg":
         att_x, att_edges = (torch.stack([vector for _, vector in named]).to(real) for named in (for_x, for_edges))
         results = attention(backend, x, edge_attr, att_x, att_edges, graph.plan.flatten(), slope, mean_loop, mean_via)
-        return list(results[: 2 * (node is not None) + (line is not None)])
+        return list(results[0 if node is not None else 2 : 3 if line is not None else 2])
 
     # Sums of half-precision numbers stall after a few hundred terms, so this too accumulates in float32.
     h, e = x.to(real), per_edge(graph, edge_attr.to(real))

@@ -1,25 +1,18 @@
 """``torch.ops.egat.attention``: one or both EGAT blocks as a single autograd node.
 
 ``att_x`` stacks the node block's two attention vectors for nodes, then the edge block's one; ``att_edges`` the node
-block's one for edges, then the edge block's two. A block that is off has no vectors and no outputs.
+block's one for edges, then the edge block's two. A block that is off has no vectors, and its outputs are empty.
 """
 
-from typing import Any
-
-import torch
 from torch import Tensor
 
 from ..backends.base import Kernels
 from ..graph import Plan
-from ..registry import kernel_op, run_op
 from .block import Gradients
 from .line_block import LineBlock
 from .node_block import NodeBlock
+from .rule import differentiable_op
 from .steps import dense_rows, head_dots, head_dots_backward
-
-INPUTS = (
-    "Tensor x, Tensor edges, Tensor att_x, Tensor att_edges, Tensor[] plan, float slope, bool mean_loop, bool mean_via"
-)
 
 
 def blocks_of(att_x: Tensor) -> tuple[bool, bool]:
@@ -27,28 +20,7 @@ def blocks_of(att_x: Tensor) -> tuple[bool, bool]:
     return bool(att_x.shape[0] >= 2), bool(att_x.shape[0] != 2)
 
 
-class Attention(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, op: Any, backend: str, *inputs: Any) -> tuple[Tensor, ...]:
-        results = run_op(op, backend, *inputs)
-        ctx.blocks = node, line = blocks_of(inputs[2])
-        saved = results[2 * node + line :]
-        ctx.backend, ctx.options = backend, inputs[4:]
-        ctx.save_for_backward(*inputs[:4], *saved)
-        ctx.mark_non_differentiable(*saved)
-        ctx.set_materialize_grads(False)
-        return tuple(results)
-
-    @staticmethod
-    def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
-        tensors, (node, line) = ctx.saved_tensors, ctx.blocks
-        output_grads = (*(grads[:2] if node else (None, None)), grads[2 * node] if line else None)
-        results = attention_backward(ctx.backend, *tensors[:4], *ctx.options, list(tensors[4:]), *output_grads)
-        return None, None, *results, None, None, None, None
-
-
-@kernel_op("attention", INPUTS, Attention)
-def attention(
+def _forward(
     kernels: Kernels,
     x: Tensor,
     edges: Tensor,
@@ -63,21 +35,13 @@ def attention(
     x, edges = dense_rows(x), dense_rows(edges)
     saved = [head_dots(kernels, x, att_x.contiguous()), head_dots(kernels, edges, att_edges.contiguous())]
     shared = (kernels, Plan.unflatten(plan), x, edges, saved[0], saved[1], slope)
-    outputs = []
-    for is_on, block in zip(
-        blocks_of(att_x), (NodeBlock(*shared, mean_loop), LineBlock(*shared, mean_via)), strict=True
-    ):
-        if is_on:
-            new, kept = block.forward()  # type: ignore[attr-defined]
-            outputs += new
-            saved += kept
-    return outputs + saved
+    node, line = blocks_of(att_x)
+    new_nodes, node_kept = NodeBlock(*shared, mean_loop).forward() if node else ([x.new_empty(0), x.new_empty(0)], [])
+    new_edges, line_kept = LineBlock(*shared, mean_via).forward() if line else ([x.new_empty(0)], [])
+    return new_nodes + new_edges + saved + node_kept + line_kept
 
 
-@kernel_op(
-    "attention_backward", f"{INPUTS}, Tensor[] saved, Tensor? grad_new_x, Tensor? grad_edge_sum, Tensor? grad_new_edges"
-)
-def attention_backward(
+def _backward(
     kernels: Kernels,
     x: Tensor,
     edges: Tensor,
@@ -87,6 +51,7 @@ def attention_backward(
     slope: float,
     mean_loop: bool,
     mean_via: bool,
+    wanted: list[bool],
     saved: list[Tensor],
     grad_new_x: Tensor | None,
     grad_edge_sum: Tensor | None,
@@ -116,3 +81,13 @@ def attention_backward(
     )
     grad_att_x = head_dots_backward(kernels, x, att_x.contiguous(), grads.node_scores, grads.x, node)
     return [grads.x, grads.edges, grad_att_x, grad_att_edges]
+
+
+attention = differentiable_op(
+    "attention",
+    "Tensor x, Tensor edges, Tensor att_x, Tensor att_edges",
+    "Tensor[] plan, float slope, bool mean_loop, bool mean_via",
+    _forward,
+    _backward,
+    outputs=3,
+)

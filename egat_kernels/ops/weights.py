@@ -7,9 +7,9 @@ from torch import Tensor
 
 from ..backends.base import accumulation_dtype
 from ..checks import INDEX_DTYPES, check_tensor
-from ..graph import Graph
+from ..graph import Graph, per_edge
 from . import pyg
-from .attention import LineAttention, NodeAttention, per_edge
+from .attention import LineAttention, NodeAttention
 
 
 class AttentionWeights(NamedTuple):

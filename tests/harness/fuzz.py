@@ -52,7 +52,8 @@ def check_layer(dice, edge_index, nodes, heads, width):
             (lambda: pyg.GATConv(3, width, heads, edge_dim=2, add_self_loops=loops), [torch.randn(edges, 2)]),
             (lambda: pyg.GATv2Conv(3, width, heads, edge_dim=2, add_self_loops=loops), [torch.randn(edges, 2)]),
             (lambda: pyg.GCNConv(3, width, add_self_loops=loops), [torch.rand(edges).add(0.5).requires_grad_()]),
-            (lambda: pyg.RGCNConv(3, width, 3), [edge_type]),
+            (lambda: pyg.GCNConv(3, width, add_self_loops=loops), []),
+            (lambda: pyg.RGCNConv(3, width, 3, num_blocks=dice.choice([None, 1])), [edge_type]),
             (lambda: QAGNNConv(heads * 3, 2, 3, heads).eval(), [edge_type, torch.randint(2, (nodes,))]),
         ]
     )
@@ -73,7 +74,7 @@ def check_graph(seed):
     large = seed % 50 < 2  # beyond the CPU kernels' tiles, which are fixed
     nodes = dice.randint(1, 12)
     edge_index = skewed_edges(nodes, dice.randint(300, 700) if large else dice.randint(0, 40), seed)
-    heads, width = dice.choice([1, 1, 2, 3, 4]), dice.choice([*range(1, 10), *range(1, 10), 16, 25, 33, 50, 70])
+    heads, width = dice.choice([1, 1, 2, 3, 4, 5]), dice.choice([*range(1, 10), *range(1, 10), 16, 25, 33, 50, 70])
     for name, least in SMALLEST.items():
         load("emulated").tune(name, least << dice.randint(2 * large, 4))
     (check_layer if seed % 2 else check_egat)(dice, edge_index, nodes, heads, width)

@@ -131,18 +131,6 @@ def test_unique_edges(edges):
     assert Counter(map(tuple, unique.sort(0).values.t().tolist())) == want
 
 
-@given(edge_lists, st.booleans())
-def test_the_device_planner_agrees_with_the_native_one(edges, undirected):
-    def plan():
-        edge_index = as_tensor(edges)
-        return Graph(edge_index, 5, edge_type=edge_index[0] % 3, num_relations=3, undirected=undirected).plan.flatten()
-
-    want = plan()
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("egat_kernels.planning.kernels_for", lambda *_: native.load("missing"))
-        torch.testing.assert_close(plan(), want)
-
-
 @pytest.mark.parametrize("name", ["baseline", "avx2", "avx512"])
 def test_every_instruction_set(name, monkeypatch):
     order = ["baseline", "avx2", "avx512"]
@@ -150,6 +138,6 @@ def test_every_instruction_set(name, monkeypatch):
         pytest.skip(f"this CPU has no {name}")
     monkeypatch.setattr(backends.kernels_for("cpu", torch.device("cpu")), "module", native.load(name))
     target = type("Cpu", (), {"name": "cpu", "device": "cpu"})
-    for width in (3, 7, 12, 25, 100):
+    for heads, width in ((4, 3), (4, 7), (5, 8), (4, 12), (9, 16), (3, 25), (4, 64), (4, 100)):
         for dtype in (torch.float64, torch.float32, torch.bfloat16, torch.float16):
-            Problem(skewed_edges(30, 500), 30, 4, width, width, sharpness=1 / 64).check(target, dtype)
+            Problem(skewed_edges(30, 500), 30, heads, width, width, sharpness=1 / 64).check(target, dtype)

@@ -46,7 +46,7 @@ def test_opcheck(kernel, undirected, relations):
     torch.library.opcheck(ops.attention, inputs)
     results = [result.detach() for result in ops.attention(*inputs)]
     constants = [value.detach() if isinstance(value, torch.Tensor) else value for value in inputs]
-    torch.library.opcheck(ops.attention_backward, (*constants, results[3:], *results[:3]))
+    torch.library.opcheck(ops.attention_backward, (*constants, [True] * 4, results[3:], *results[:3]))
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)

@@ -180,7 +180,7 @@ def test_every_primitive_has_a_launcher():
     from egat_kernels.backends import primitives
 
     records = {value for value in vars(primitives).values() if dataclasses.is_dataclass(value)}
-    assert set(LAUNCHERS) == records - {primitives.Group, Logits, Line}
+    assert set(LAUNCHERS) == records - {Logits, Line}
 
 
 @pytest.mark.parametrize(

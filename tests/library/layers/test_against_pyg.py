@@ -113,6 +113,18 @@ def test_random_options_and_graphs(target, name):
     check()
 
 
+@pytest.mark.parametrize("most_sums", [-1, 10**9], ids=["pairs that occur", "all pairs"])
+def test_both_forms_of_rgcn(kernel, most_sums, monkeypatch):
+    monkeypatch.setattr("egat_kernels.nn.rgcn_conv.MOST_SUMS", most_sums)
+
+    @settings(max_examples=kernel.scaled(60, 10, 1))
+    @given(rgcn_calls())
+    def check(call):
+        call.check(kernel)
+
+    check()
+
+
 @pytest.mark.parametrize("name", LAYERS)
 def test_hubs(kernel, name):
     nodes = kernel.scaled(300, 40, 12)

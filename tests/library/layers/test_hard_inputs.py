@@ -10,7 +10,8 @@ from egat_kernels import Graph, fuse, nn
 from egat_kernels.ops.arcs import Arcs
 from egat_kernels.ops.gat import gat
 from egat_kernels.ops.gatv2 import gatv2
-from egat_kernels.ops.rgcn import plan_pairs, rgcn
+from egat_kernels.ops.pairs import plan_pairs
+from egat_kernels.ops.rgcn import rgcn
 from egat_kernels.ops.sums import weighted_sum
 
 from ..problems import assert_close, star
@@ -139,7 +140,7 @@ def _on_last_rows(name, backend, x):
     if name == "gcn":
         return weighted_sum(backend, x, None, *arcs)[0][-4:].clone()
     matrices = torch.eye(1024).to(x)[None, None]
-    return rgcn(backend, x, matrices, None, list(plan.src), plan_pairs(list(plan.dst), list(plan.relation)))[0][
+    return rgcn(backend, x, matrices, None, list(plan.src), plan_pairs(plan.dst, plan.relation).flatten())[0][
         -4:
     ].clone()
 

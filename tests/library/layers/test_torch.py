@@ -34,9 +34,9 @@ def test_every_op_passes_opcheck(kernel, name):
     with Recorder() as recorder:
         results(*call.on(kernel))
     calls = {op: args for op, args in recorder.calls if op.namespace == "egat"}
-    assert any(op.name().endswith("_backward") for op in calls)
+    assert any(op._schema.name.endswith("_backward") for op in calls)
     for op, args in calls.items():
-        forward = not op.name().endswith("_backward")
+        forward = not op._schema.name.endswith("_backward")
         leaves = tree_map_only(torch.Tensor, torch.Tensor.detach, args)
         for tensor in floats(leaves) if forward else ():
             tensor.requires_grad_()
@@ -115,7 +115,8 @@ def test_a_graph_is_not_planned_or_read_again(name):
     with Recorder() as recorder:
         results(layer, args)
     waits = {"egat::plan", "egat::group", "egat::plan_pairs", "aten::nonzero", "aten::_local_scalar_dense"}
-    assert not waits & {op.name() for op, _ in recorder.calls}
+    called = {op._schema.name for op, _ in recorder.calls}
+    assert any(name.startswith("egat::") for name in called) and not waits & called
 
 
 @every_layer
@@ -144,3 +145,11 @@ def test_distributed_data_parallel_finds_every_parameter_used(name):
         model.zero_grad()
         model(*call.args).square().sum().backward()
         assert all(parameter.grad is not None for parameter in model.parameters())
+
+
+@every_layer
+def test_a_tangent_is_refused_with_gradients_off(name):
+    call = small(name)
+    layer, (x, *rest) = fuse(call.reference), call.inputs()
+    with torch.no_grad(), torch.autograd.forward_ad.dual_level(), pytest.raises(NotImplementedError):
+        layer(torch.autograd.forward_ad.make_dual(x, torch.ones_like(x)), *rest)
