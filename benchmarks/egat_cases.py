@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from egat_kernels import Graph
 from egat_kernels.nn import EGAT, EGATConv
+from egat_kernels.ops.products import project
 from egat_kernels.ops.pyg import line_graph
 
 from . import graphs
@@ -45,11 +46,11 @@ def egat(
 
     def projections(model: Any) -> list[Tensor]:
         if not layers:
-            return [model.lin_node(x), model.lin_edge(edge_attr)]
+            return [project(model.lin_node, x), project(model.lin_edge, edge_attr)]
         nodes, links, merged = x, edge_attr, []
         for conv, mlp in zip(model.convs, model.mlps, strict=True):
-            nodes, links = conv.lin_node(nodes), conv.lin_edge(links)
-            merged.append(mlp(nodes.repeat(1, 2)))
+            nodes, links = project(conv.lin_node, nodes), project(conv.lin_edge, links)
+            merged.append(project(mlp, nodes.repeat(1, 2)))
         return [links, *merged]
 
     return Workload(

@@ -7,12 +7,12 @@ from typing import Any
 import torch
 import torch_geometric.nn as pyg
 from torch import Tensor
-from torch.nn.functional import linear
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from torch_geometric.utils import to_torch_csr_tensor
 
 from egat_kernels import Graph, fuse
 from egat_kernels.nn import QAGNNConv
+from egat_kernels.ops.products import linear
 
 from . import graphs
 from .egat_cases import features

@@ -16,6 +16,7 @@ import psutil
 import torch
 
 from .measure import Step, disagreement, peak_bytes, tolerance
+from .medqa.command import time_command
 from .sweep_cells import CELLS, CPU, Cell
 
 
@@ -40,6 +41,8 @@ def medians(steps: dict[str, Step], seconds: float) -> dict[str, float]:
 
 
 def measure(cell: Cell, seconds: float, compiled: bool) -> dict[str, Any]:
+    if cell.interface == "CLI":
+        return {"cell": dataclasses.asdict(cell), **time_command(cell.layer, cell.threads)}
     torch.set_num_threads(cell.threads)
     workload, train = cell.workload(), cell.mode == "training"
     names = ["cpu"]

@@ -18,8 +18,9 @@ from .measure import Arguments, Workload
 CPU = torch.device("cpu")
 LAYERS = ("egat", *COSTS)
 STACK_DEPTH = 3
+POWER_LAWS = {10**power: f"power law, {10**power:,} edges" for power in (4, 2, 3, 5, 6, 7)}
 GRAPHS: dict[str, Callable[[], graphs.Edges]] = {
-    **{f"power law, {10**power:,} edges": partial(graphs.power_law, 10**power) for power in (4, 2, 3, 5, 6, 7)},
+    **{name: partial(graphs.power_law, edges) for edges, name in POWER_LAWS.items()},
     "32 molecules": partial(graphs.molecules, 32),
     "1,024 molecules": partial(graphs.molecules, 1024),
     "mesh, 100 × 100": partial(graphs.mesh, 100),
@@ -103,6 +104,7 @@ def cells_of(name: str) -> list[Cell]:
         Cell(name, dtype="bfloat16"),
         Cell(name, mode="inference"),
         Cell(name, threads=1),
+        Cell(name, interface="CLI"),
     ]
 
 

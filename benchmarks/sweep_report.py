@@ -3,13 +3,14 @@
 import json
 import statistics
 import sys
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
 
 from .sweep import speedup
-from .sweep_cells import LAYERS, Cell
+from .sweep_cells import LAYERS, POWER_LAWS, Cell
 
 DOCS = Path(__file__).parents[1] / "docs"
 TITLES = {"egat": "EGAT", "gat": "GAT", "gatv2": "GATv2", "gcn": "GCN", "rgcn": "RGCN", "qagnn": "QA-GNN"}
@@ -45,9 +46,30 @@ def table(rows: Rows) -> list[str]:
         times = [f"{row['seconds'][name] * 1e3:,.2f}" if name in row["seconds"] else "" for name in names]
         found = speedup(row)
         gain = "PyG does not fit" if found is None else f"**{found:.2f}×**" if found < 1 else f"{found:.1f}×"
-        lines.append(
-            f"| {Cell(**row['cell']).change} | {' | '.join(times)} | {gain} | {row['peak_bytes'] / 1e6:,.1f} |"
-        )
+        peak = f"{row['peak_bytes'] / 1e6:,.1f}" if "peak_bytes" in row else ""
+        lines.append(f"| {Cell(**row['cell']).change} | {' | '.join(times)} | {gain} | {peak} |")
+    return lines
+
+
+def growth(groups: dict[str, Rows]) -> list[str]:
+    sizes = sorted(POWER_LAWS)
+    lines = [f"| Edges | {' | '.join(groups)} |", "|---|" + "--:|" * len(groups)]
+    by_graph = [{row["cell"]["graph"]: row for row in reversed(rows)} for rows in groups.values()]
+    for small, large in pairwise(sizes):
+        steps = [(rows[POWER_LAWS[small]], rows[POWER_LAWS[large]]) for rows in by_graph]
+        ratios = [
+            f"{b['seconds']['cpu'] / a['seconds']['cpu']:.1f}× / {b['peak_bytes'] / a['peak_bytes']:.1f}×"
+            for a, b in steps
+        ]
+        lines.append(f"| {small:,} → {large:,} | {' | '.join(ratios)} |")
+    return lines
+
+
+def commands(groups: dict[str, Rows]) -> list[str]:
+    lines = ["| Layer | `--backend cpu`, s | `--backend pyg`, s |", "|---|--:|--:|"]
+    for title, rows in groups.items():
+        seconds = next(row["command_seconds"] for row in rows if "command_seconds" in row)
+        lines.append(f"| {title} | {seconds['cpu']:.1f} | {seconds['pyg']:.1f} |")
     return lines
 
 
@@ -62,6 +84,7 @@ def plot(groups: dict[str, Rows], path: Path) -> None:
     axes.axvline(1, color="grey", linewidth=0.8)
     axes.set_xscale("log")
     axes.set_xticks(ticks := [0.5, 1, 2, 5, 10, 20], [f"{tick}×" for tick in ticks])
+    axes.minorticks_off()
     axes.set_yticks(range(len(groups)), list(groups))
     axes.invert_yaxis()
     axes.set_xlabel("Speed against PyG's fastest form on 2 CPU cores (dots: cells; bars: geometric means)")
@@ -82,6 +105,8 @@ def main(results: Path) -> None:
     lines += summary(groups | {"All": rows})
     for title, found in groups.items():
         lines += ["", f"## {title}", "", *table(found)]
+    lines += ["", "## Our time / memory at ten times the size", "", *growth(groups)]
+    lines += ["", "## The whole command, start-up and scoring included", "", *commands(groups)]
     (DOCS / "sweep.md").write_text("\n".join(lines) + "\n", encoding="utf-8")
 
 

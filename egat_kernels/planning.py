@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .backends import planner_for
+from .backends import cpu_kernels
 from .backends.base import DryRun, Kernels
 from .backends.planners import Group, GroupEdges
 from .backends.primitives import Groups
@@ -83,7 +83,7 @@ def _new_plan(kernels: Kernels, edges: int, num_src: int, num_dst: int, undirect
 
 def _plan(edge_index: Tensor, num_src: int, num_dst: int, undirected: bool) -> list[Tensor]:
     edges, device, edge_index = edge_index.shape[1], edge_index.device, edge_index.contiguous()
-    if kernels := planner_for(device):
+    if kernels := cpu_kernels(device):
         src, dst, edge = _new_plan(kernels, edges, num_src, num_dst, undirected)
         kernels.run(GroupEdges(edge_index=edge_index, src=src, dst=dst, edge=edge))
         if src.longest >= 0 and dst.longest >= 0:  # otherwise the code below finds the culprit
@@ -107,7 +107,7 @@ def _fake_plan(edge_index: Tensor, num_src: int, num_dst: int, undirected: bool)
 
 def _group(key: Tensor, size: int, name: str) -> list[Tensor]:
     arcs, key = key.shape[0], key.contiguous()
-    if kernels := planner_for(key.device):
+    if kernels := cpu_kernels(key.device):
         out = new_groups(kernels, arcs, size, arcs)
         kernels.run(Group(index=key, out=out))
         if out.longest >= 0:

@@ -39,8 +39,8 @@ def kernels_for(backend: str, device: torch.device) -> Kernels:
 
 
 @functools.cache
-def planner_for(device: torch.device) -> Kernels | None:
-    """The back end that runs the records of :mod:`.planners` on this device, if there is one."""
+def cpu_kernels(device: torch.device) -> Kernels | None:
+    """The ``cpu`` back end, if it can run on this device. Only it runs the records of :mod:`.planners`."""
     try:
         return kernels_for("cpu", device)
     except BackendUnavailable:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ..backends import planner_for
+from ..backends import cpu_kernels
 from ..backends.planners import DegreeWeights
 from ..registry import define
 from .arcs import ARCS, Arcs
@@ -25,7 +25,7 @@ def _with_torch(arcs: Arcs, symmetric: bool, dtype: torch.dtype) -> Tensor:
 
 def _weigh(groups: list[Tensor], looped: bool, symmetric: bool, dtype: torch.dtype) -> list[Tensor]:
     senders, receivers, _ = arcs = Arcs.unflatten(groups, looped)
-    if not (kernels := planner_for(receivers.ptr.device)):
+    if not (kernels := cpu_kernels(receivers.ptr.device)):
         return [_with_torch(arcs, symmetric, dtype)]
     out, has_loops = kernels.empty((arcs.count, 1), dtype), receivers.has_loops
     kernels.run(

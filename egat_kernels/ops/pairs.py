@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from .. import planning
-from ..backends import planner_for
+from ..backends import cpu_kernels
 from ..backends.base import DryRun, Kernels
 from ..backends.planners import GroupPairs
 from ..backends.primitives import Groups
@@ -75,7 +75,7 @@ def _with_torch(by_node: Groups, by_type: Groups) -> Pairs:
 
 def _plan(receivers: list[Tensor], relations: list[Tensor]) -> list[Tensor]:
     by_node, by_type = Groups(*receivers), Groups(*relations)
-    if not (kernels := planner_for(by_node.ptr.device)):
+    if not (kernels := cpu_kernels(by_node.ptr.device)):
         return _with_torch(by_node, by_type).flatten()
     by_pair, by_receiver, offsets = pairs = _new_pairs(kernels, by_node, by_type)
     kernels.run(

@@ -1,7 +1,8 @@
-"""Matrix products in half precision on a CPU that has no instructions for it.
+"""Matrix products, for the two cases in which PyTorch's own are slow on a CPU.
 
-PyTorch's fallback there is 5 to 50 times slower than float32. It also sums in float32, so widening the operands and
-rounding the result computes the same thing.
+* Without instructions for half precision, its fallback is 5 to 50 times slower than float32. That sums in float32 too,
+  so widening the operands and rounding the result computes the same thing.
+* A large result is mapped afresh on every call, in small pages. The ``cpu`` back end's buffers are in huge ones.
 """
 
 from collections.abc import Callable
@@ -11,6 +12,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
+
+from ..backends import cpu_kernels
+from ..backends.base import accumulation_dtype
+
+PLAIN = {Tensor, torch.nn.Parameter}
+LARGE = 1 << 25  # bytes; from here on, glibc never reuses a freed block
 
 
 def _lacks(name: str) -> bool:
@@ -31,11 +38,11 @@ def autocast(features: Tensor) -> Tensor:
 def _is_slow(x: Tensor) -> bool:
     dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else x.dtype
     return (
-        dtype in SLOW_DTYPES
-        and x.is_cpu
-        and x.dtype != torch.float64
-        and x.layout == torch.strided
+        x.is_cpu
         and not torch.compiler.is_compiling()
+        and type(x) in PLAIN
+        and x.layout == torch.strided
+        and ((dtype in SLOW_DTYPES and x.dtype != torch.float64) or x.nbytes >= LARGE)
         and not torch._C._are_functorch_transforms_active()
     )
 
@@ -51,22 +58,33 @@ def multiply(left: Tensor, right: Tensor, out: Tensor) -> None:
             out.copy_(left @ right)
 
 
-class _WidenedLinear(torch.autograd.Function):
+def _product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
+    """``left @ right + bias``, summed in the accumulation dtype and left in it."""
+    real, kernels = accumulation_dtype(left.dtype), cpu_kernels(left.device)
+    out = None  # a second derivative cannot pass through `out=`
+    if kernels and not torch.is_grad_enabled():
+        out = kernels.empty((left.shape[0], right.shape[1]), real)
+    with torch.autocast("cpu", enabled=False):
+        if bias is None:
+            return torch.mm(left.to(real), right.to(real), out=out)
+        return torch.addmm(bias.to(real), left.to(real), right.to(real), out=out)
+
+
+class _Linear(torch.autograd.Function):
     """Saves the narrow operands, where casts under autograd would save the wide ones."""
 
     @staticmethod
-    @torch.autocast("cpu", enabled=False)
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         ctx.save_for_backward(x, weight)
         ctx.save_for_forward(x, weight)
-        return functional.linear(x.float(), weight.float(), None if bias is None else bias.float()).to(x.dtype)
+        return _product(x, weight.t(), bias).to(x.dtype)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        (x, weight), wide, wanted = ctx.saved_tensors, grad.float(), ctx.needs_input_grad
+        (x, weight), wide, wanted = ctx.saved_tensors, grad.to(accumulation_dtype(grad.dtype)), ctx.needs_input_grad
         return (
-            wide @ weight.float() if wanted[0] else None,
-            wide.t() @ x.float() if wanted[1] else None,
+            _product(wide, weight) if wanted[0] else None,
+            _product(wide.t(), x) if wanted[1] else None,
             wide.sum(0) if wanted[2] else None,
         )
 
@@ -80,14 +98,14 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """:func:`torch.nn.functional.linear`."""
     if _is_slow(input) and input.dim() == weight.dim() == 2:
         input, weight, bias = autocast(input), autocast(weight), None if bias is None else autocast(bias)
-        if input.dtype == weight.dtype:
-            return _WidenedLinear.apply(input, weight, bias)
+        if input.dtype == weight.dtype and input.shape[1] == weight.shape[1] and type(weight) in PLAIN:
+            return _Linear.apply(input, weight, bias)
     return functional.linear(input, weight, bias)
 
 
-class _Widening(TorchFunctionMode):
+class _Redirect(TorchFunctionMode):
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        plain = function is functional.linear and not set(types) - {Tensor, torch.nn.Parameter}
+        plain = function is functional.linear and PLAIN.issuperset(types)
         return (linear if plain else function)(*args, **(kwargs or {}))
 
 
@@ -95,5 +113,5 @@ def project(module: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
     """``module(x)``, with :func:`linear` for its linear maps. The module is called, so its hooks and adapters work."""
     if not _is_slow(x):
         return module(x)
-    with _Widening():
+    with _Redirect():
         return module(x)

@@ -34,7 +34,7 @@ def check(*graph):
     native = everything_planned(*graph)
     with pytest.MonkeyPatch.context() as patch:
         for module in ("planning", "ops.pairs", "ops.degrees"):
-            patch.setattr(f"egat_kernels.{module}.planner_for", lambda _: None)
+            patch.setattr(f"egat_kernels.{module}.cpu_kernels", lambda _: None)
         for got, want in zip(native, everything_planned(*graph), strict=True):
             torch.testing.assert_close(got, want, **({} if got.is_floating_point() else {"rtol": 0, "atol": 0}))
 

@@ -1,4 +1,4 @@
-"""Half-precision products on a CPU that lacks them, forced here whatever the CPU."""
+"""The library's own linear map, forced here whatever the CPU and the size."""
 
 import pytest
 import torch
@@ -6,13 +6,14 @@ from torch.autograd import forward_ad
 
 from egat_kernels.ops import products
 
-DTYPES = [torch.bfloat16, torch.float16]
-pytestmark = pytest.mark.parametrize("dtype", DTYPES, ids=str)
+HALVES = [torch.bfloat16, torch.float16]
+pytestmark = pytest.mark.parametrize("dtype", [*HALVES, torch.float64], ids=str)
 
 
 @pytest.fixture(autouse=True)
 def _slow(monkeypatch):
-    monkeypatch.setattr(products, "SLOW_DTYPES", set(DTYPES))
+    monkeypatch.setattr(products, "SLOW_DTYPES", set(HALVES))
+    monkeypatch.setattr(products, "LARGE", 0)
     torch.manual_seed(0)
 
 
@@ -26,16 +27,24 @@ def results(forward, module, x):
 
 @pytest.mark.parametrize("bias", [True, False])
 @pytest.mark.parametrize("autocast", [False, True])
-def test_as_exact_as_the_narrow_product(dtype, bias, autocast):
-    stored = torch.float32 if autocast else dtype
+def test_equals_pytorchs(dtype, bias, autocast):
+    stored = torch.float32 if autocast and dtype in HALVES else dtype
     module = torch.nn.Linear(40, 9, bias).to(stored)
     x = torch.randn(33, 40).to(stored).requires_grad_()
-    cast = torch.autocast("cpu", dtype, enabled=autocast)
+    cast = torch.autocast("cpu", dtype if dtype in HALVES else None, enabled=autocast)
     got = results(cast(lambda x: products.project(module, x)), module, x)
-    assert "Widened" in got[0].grad_fn.name()
+    assert got[0].grad_fn.name() == "_LinearBackward"
     for ours, want in zip(got, results(cast(module), module, x), strict=True):
         step = torch.finfo(dtype).eps
         torch.testing.assert_close(ours, want, rtol=2 * step, atol=step)
+
+
+def test_a_first_derivative_alone(dtype):
+    module, x = torch.nn.Linear(40, 9).to(dtype), torch.randn(33, 40).to(dtype).requires_grad_()
+    got, want = (
+        torch.autograd.grad(out.sum(), [x, *module.parameters()]) for out in (products.project(module, x), module(x))
+    )
+    torch.testing.assert_close(got, want)
 
 
 def test_hooks_run(dtype):
