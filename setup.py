@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import pybind11
-from setuptools import Extension, find_packages, setup
+from setuptools import Extension, find_namespace_packages, setup
 from setuptools.command.build_ext import build_ext
 
 ROOT = Path(__file__).parent.resolve()
@@ -75,7 +75,8 @@ class CMakeBuild(build_ext):
 
 
 setup(
-    packages=find_packages(include=["egat_kernels*"]) + find_packages("python"),
+    packages=find_namespace_packages(include=["egat_kernels", "egat_kernels.*"])
+    + find_namespace_packages("python", include=["egat_medqa*"]),
     package_dir={
         "egat_kernels": "egat_kernels",
         "egat_medqa": "python/egat_medqa",

@@ -90,7 +90,7 @@ def evaluate(
 ) -> None:
     """Score a run's best epoch, with a 95% interval."""
     from .evaluation import accuracy, describe
-    from .questions import find_split, json_lines, read_questions
+    from .question_files import find_split, json_lines, read_questions
     from .runs import Run
     from .storage import write_text
 

@@ -12,10 +12,12 @@ from . import download
 from .config import DEFAULT_ENCODER, MEDQA, SAMPLE, Config
 from .encoder import Encoder
 from .errors import InputError
-from .knowledge import LOOKS_LIKE_AN_ID, KnowledgeGraph, graph_files, read_graph
+from .graph_files import LOOKS_LIKE_AN_ID, find_graph_files, read_graph
+from .knowledge import KnowledgeGraph
 from .linking import Linker
 from .pipeline import Pipeline
-from .questions import SPLITS, Question, find_split, read_questions
+from .question_files import SPLITS, find_split, read_questions
+from .questions import Question
 from .relevance import LanguageModelScorer
 from .sample import sample_folder
 from .storage import digest
@@ -75,7 +77,7 @@ def load_inputs(config: Config, device: torch.device) -> Inputs:
         graph = KnowledgeGraph.of([], {})
     else:
         source = folder if config.data == SAMPLE else Path(config.kg or download.fetch(download.GRAPH_SOURCE))
-        triples, names = graph_files(source, Path(config.kg_names) if config.kg_names else None)
+        triples, names = find_graph_files(source, Path(config.kg_names) if config.kg_names else None)
         graph = read_graph(triples, names)
         files += filter(None, [triples, names])
         if config.gnn != "none":
@@ -93,11 +95,14 @@ def _check_links(graph: KnowledgeGraph, questions: list[Question], path: Path) -
     """Refuse to train on empty subgraphs."""
     linker = Linker(graph)
     probe = questions[:: len(questions) // 500 + 1]
-    linked = [{m.entity for text in (q.text, *q.options) for m in linker.link(text)} for q in probe]
     ids = {entity for entity, names in enumerate(graph.names) if all(map(LOOKS_LIKE_AN_ID.fullmatch, names))}
-    mostly_ids = 2 * len(ids) >= len(graph.names) and all(map(ids.isdisjoint, linked))
-    if mostly_ids or sum(map(bool, linked)) <= len(probe) / 100:
-        raise InputError(
-            f"{path}: the training questions hardly ever mention its entities (such as "
-            f"{graph.names[min(ids, default=0)][0]!r}); if those are ids, give their name table with --kg-names"
-        )
+    linked, usable = 0, 2 * len(ids) < len(graph.names)  # a graph of mostly ids needs questions that use them
+    for question in probe:
+        entities = {mention.entity for text in (question.text, *question.options) for mention in linker.link(text)}
+        linked, usable = linked + bool(entities), usable or not ids.isdisjoint(entities)
+        if usable and linked > len(probe) / 100:
+            return
+    raise InputError(
+        f"{path}: the training questions hardly ever mention its entities (such as "
+        f"{graph.names[min(ids, default=0)][0]!r}); if those are ids, give their name table with --kg-names"
+    )

@@ -20,7 +20,8 @@ from .inputs import Inputs, device_for
 from .knowledge import KnowledgeGraph
 from .model import QAModel
 from .pipeline import Pipeline
-from .questions import Question, json_lines, read_questions
+from .question_files import json_lines, read_questions
+from .questions import Question
 from .relevance import LanguageModelScorer
 from .storage import PARTIAL, atomic, load_array, read_json, remove, write_json
 

@@ -12,7 +12,8 @@ from pathlib import Path
 import torch
 import transformers
 
-from .questions import Question, json_lines
+from .question_files import json_lines
+from .questions import Question
 from .storage import cached_folder
 
 _SIZES = {"train": 1200, "dev": 200, "test": 400}

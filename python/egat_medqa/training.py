@@ -23,7 +23,7 @@ from .inputs import device_for, load_inputs, with_absolute_paths
 from .model import QAModel
 from .pipeline import Pipeline
 from .progress import progress_bar
-from .questions import json_lines
+from .question_files import json_lines
 from .storage import write_json, write_text
 
 log = logging.getLogger(__name__)

@@ -1,4 +1,4 @@
-"""``python -m tests.harness.fuzz COUNT``: the CPU and CUDA kernels on generated graphs, under ASan and UBSan.
+"""``python -m tests.harness.fuzz [FIRST] END``: the CPU and CUDA kernels under ASan and UBSan, on a graph per seed.
 
 Even seeds run both EGAT blocks and odd ones another layer. Every result is also compared with PyG's.
 """
@@ -10,7 +10,7 @@ import sys
 
 import torch
 import torch_geometric.nn as pyg
-from tqdm import trange
+from tqdm import tqdm
 
 from egat_kernels import backends, fuse
 from egat_kernels.nn import QAGNNConv
@@ -80,22 +80,22 @@ def check_graph(seed):
     (check_layer if seed % 2 else check_egat)(dice, edge_index, nodes, heads, width)
 
 
-def main(count):
+def main(seeds):
     if not SANITIZE:  # the sanitizer's runtime must be loaded before Python starts
         for target in ("emulated", "checked"):
             build(target, sanitize=True)
-        os.execve(sys.executable, [sys.executable, "-m", __spec__.name, str(count)], sanitized_environment())
+        os.execve(sys.executable, [sys.executable, "-m", __spec__.name, *sys.argv[1:]], sanitized_environment())
     torch.set_num_threads(1)
     backends.FACTORIES["cuda"] = EmulatedCuda
     backends.kernels_for("cpu", torch.device("cpu")).module = load("checked")
-    for seed in trange(count, mininterval=10):
+    for seed in tqdm(seeds, mininterval=10):
         try:
             check_graph(seed)
         except Exception as error:
             error.add_note(f"seed {seed}")
             raise
-    print(f"{count} graphs, no finding")
+    print(f"{len(seeds)} graphs, no finding")
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]))
+    main(range(*map(int, sys.argv[1:])))

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from accelerate.state import AcceleratorState
 
-from egat_medqa.knowledge import graph_files, read_graph
+from egat_medqa.graph_files import find_graph_files, read_graph
 from egat_medqa.sample import sample_folder
 
 from .helpers import run_cli
@@ -35,7 +35,7 @@ def real_data():
 
 @pytest.fixture(scope="package")
 def real_graph(real_data):
-    return read_graph(*graph_files(real_data / "ddb"))
+    return read_graph(*find_graph_files(real_data / "ddb"))
 
 
 @pytest.fixture(scope="package")

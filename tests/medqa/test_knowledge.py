@@ -1,7 +1,8 @@
 import pytest
 
 from egat_medqa.errors import InputError
-from egat_medqa.knowledge import KnowledgeGraph, graph_files, read_graph
+from egat_medqa.graph_files import find_graph_files, read_graph
+from egat_medqa.knowledge import KnowledgeGraph
 
 FACTS = {("Aspirin", "may_treat", "Fever"), ("Flu", "may_cause", "Fever"), ("Measles", "may_cause", "Rash, red")}
 BODY = 'Aspirin,may_treat,Fever\nFlu,may_cause,Fever\nMeasles,may_cause,"Rash, red"\n'
@@ -12,7 +13,7 @@ def read(tmp_path, triples, names=None):
     (tmp_path / "triples.csv").write_bytes(triples.encode())
     if names is not None:
         (tmp_path / "names.csv").write_text(names)
-    return read_graph(*graph_files(tmp_path))
+    return read_graph(*find_graph_files(tmp_path))
 
 
 def facts(graph):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from egat_medqa.knowledge import KnowledgeGraph
 from egat_medqa.linking import Linker
-from egat_medqa.questions import find_split, read_questions
+from egat_medqa.question_files import find_split, read_questions
 
 NAMES = [
     *("Hypertension, systemic", "Hypotension", "Pulmonary hypertension", "Creatine", "Show", "ALL", "Lead", "1234"),

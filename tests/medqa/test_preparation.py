@@ -15,7 +15,8 @@ from egat_medqa.config import Config
 from egat_medqa.encoder import Encoder
 from egat_medqa.errors import InputError
 from egat_medqa.inputs import load_inputs
-from egat_medqa.questions import SPLITS, Question
+from egat_medqa.question_files import SPLITS
+from egat_medqa.questions import Question
 from egat_medqa.relevance import LanguageModelScorer
 from egat_medqa.storage import cached_arrays
 

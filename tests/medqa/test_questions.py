@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from egat_medqa import tables
 from egat_medqa.errors import InputError, printable
-from egat_medqa.questions import MAX_CHARACTERS, Question, find_split, json_lines, option_label, read_questions
+from egat_medqa.question_files import find_split, json_lines, read_questions
+from egat_medqa.questions import MAX_CHARACTERS, Question, option_label
 
 CSV = 'question,A,B,C,answer\n"Fever, 39°C and vertigo?",Ménière disease,Gout,Otitis,C\n'
 CSV += "What treats gout?,Colchicine,Insulin,,A\n"

@@ -11,7 +11,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from egat_medqa.ablation import GRIDS
 from egat_medqa.config import PRESETS, Config
 from egat_medqa.evaluation import accuracy
-from egat_medqa.questions import SPLITS, Question, read_questions
+from egat_medqa.question_files import SPLITS, read_questions
+from egat_medqa.questions import Question
 from egat_medqa.runs import Run, locked
 
 from .helpers import (

@@ -4,7 +4,8 @@ import re
 from pathlib import Path
 
 from ..errors import InputError
-from ..questions import Question, option_label, read_questions
+from ..question_files import read_questions
+from ..questions import Question, option_label
 from ..tables import read_text, tidy
 
 _OPTION = re.compile(r"\(?([A-Za-z])[.):] (.*)")
