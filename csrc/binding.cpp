@@ -8,7 +8,7 @@
 #include "common/backend.h"
 #include "tensor.h"
 #ifndef EGAT_CUDA
-#include "cpu/planning.h"
+#include "cpu/cpu_only.h"
 #endif
 
 namespace py = pybind11;
@@ -29,7 +29,7 @@ void read(py::handle from, Index& to) { to.data = from.is_none() ? nullptr : Ten
 void read(py::handle from, Features& to) {
   if (from.is_none()) return;
   const TensorView tensor(from);
-  const int64_t rows = tensor.size(0), heads = tensor.size(1), width = tensor.size(2);
+  const int64_t rows = tensor.size(0), heads = tensor.dims() > 2 ? tensor.size(1) : 1, width = tensor.size(tensor.dims() - 1);
   // A contiguous tensor of one row may have any stride.
   to = {tensor.data(), rows, rows > 1 ? tensor.stride(0) : heads * width, int(heads), int(width), tensor.dtype()};
 }
@@ -96,7 +96,10 @@ void read(py::handle from, Sweep& to) {
 }
 
 #ifndef EGAT_CUDA
-void read(py::handle from, RawIndex& to) { to = {TensorView(from).data(), TensorView(from).bits() == 64}; }
+void read(py::handle from, RawIndex& to) {
+  const TensorView tensor(from);
+  to = {tensor.data(), tensor.leading(tensor.dims()), tensor.bits() == 64};
+}
 
 void read(py::handle from, NewGroups& to) {
   read(from, static_cast<Groups&>(to));
@@ -114,6 +117,10 @@ void read(py::handle from, GroupPairs& to) {
 
 void read(py::handle from, DegreeWeights& to) {
   READ(senders), READ(receivers), READ(looped), READ(has_loops), READ(symmetric), READ(out);
+}
+
+void read(py::handle from, UnsortedGcn& to) {
+  READ(edge_index), READ(x), READ(bias), READ(out), READ(looped), READ(reversed), READ(transposed);
 }
 #endif
 
@@ -162,7 +169,7 @@ PYBIND11_MODULE(kernels, module) {
   module.def("obstacle", obstacle);
   module.def("tune", tune, "Sets a tuning parameter and returns its previous value.");
 #else
-  EGAT_PLANNERS(EGAT_DEFINE)
+  EGAT_CPU_ONLY(EGAT_DEFINE)
   module.def("prefer_huge_pages", prefer_huge_pages);
 #endif
 }

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from .backends import cpu_kernels
 from .backends.base import DryRun, Kernels
-from .backends.planners import Group, GroupEdges
+from .backends.cpu_only import Group, GroupEdges
 from .backends.primitives import Groups
 from .registry import define
 

@@ -1,6 +1,6 @@
 // The weights that divide a sum by degrees: GCN's normalisation, and a mean.
 #include "parallel.h"
-#include "planning.h"
+#include "cpu_only.h"
 #include "simd.h"
 
 namespace egat {

@@ -2,7 +2,7 @@
 #include <array>
 
 #include "parallel.h"
-#include "planning.h"
+#include "cpu_only.h"
 
 namespace egat {
 namespace {
@@ -110,11 +110,6 @@ void sort_all(const std::array<Sorter<Int>, Count>& sorters, const Context& cont
   each_slice(&Sorter<Int>::place);
 }
 
-template <class Fn>
-void with_index(const RawIndex& index, Fn&& fn) {
-  index.wide ? fn(static_cast<const int64_t*>(index.data)) : fn(static_cast<const int32_t*>(index.data));
-}
-
 }  // namespace
 
 void run(const Group& p, const Context& context) {
@@ -163,7 +158,7 @@ void run(const GroupPairs& call, const Context& context) {
   for (int pair = 0; pair < pairs; ++pair) longest = std::max(longest, p.by_pair.ptr[pair + 1] - p.by_pair.ptr[pair]);
   p.by_pair.facts[0] = longest, p.by_pair.facts[1] = 0;
 
-  Group rows{{p.by_receiver.key, false}, p.by_receiver};
+  Group rows{{p.by_receiver.key, pairs, false}, p.by_receiver};
   rows.out.arcs = rows.out.keys = pairs;
   run(rows, context);
   for (int32_t* padded : {p.by_receiver.key, p.by_receiver.arc}) std::fill(padded + pairs, padded + arcs, 0);

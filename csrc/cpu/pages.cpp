@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 #endif
 
-#include "planning.h"
+#include "cpu_only.h"
 
 namespace egat {
 

@@ -25,9 +25,15 @@ inline int thread_number() {
 // Calls fn(task, thread) for every task. `fn` must not throw.
 template <class Fn>
 void parallel_tasks(const Context& context, int64_t tasks, Fn&& fn) {
-  const bool shared = context.threads > 1 && tasks > 1;
-#pragma omp parallel for schedule(dynamic) num_threads(context.threads) if (shared)
-  for (int64_t task = 0; task < tasks; ++task) fn(task, thread_number());
+  if (context.threads == 1 || tasks <= 1) {
+    for (int64_t task = 0; task < tasks; ++task) fn(task, 0);
+  } else if (tasks <= context.threads) {  // as PyTorch deals rows out, so that they stay in one core's cache
+#pragma omp parallel for schedule(static) num_threads(context.threads)
+    for (int64_t task = 0; task < tasks; ++task) fn(task, thread_number());
+  } else {
+#pragma omp parallel for schedule(dynamic) num_threads(context.threads)
+    for (int64_t task = 0; task < tasks; ++task) fn(task, thread_number());
+  }
 }
 
 // Calls fn(begin, end, thread) on ranges of [0, count) with about equal work. Rows before r hold `before(r)` arcs,
@@ -35,7 +41,9 @@ void parallel_tasks(const Context& context, int64_t tasks, Fn&& fn) {
 template <class Before, class Fn>
 void parallel_ranges(const Context& context, int count, int64_t cost, Before&& before, Fn&& fn) {
   const int64_t total = int64_t(before(count)) + count;
-  const int64_t tasks = std::clamp<int64_t>(total * cost / kGrain, 1, context.threads > 1 ? 16 * context.threads : 1);
+  // A job that fits in cache gets one range per thread; a larger one gets more, for balance.
+  const int64_t grains = total * cost / kGrain, per_thread = context.threads > 1 && grains > 256 ? 16 : 1;
+  const int64_t tasks = std::clamp<int64_t>(grains, 1, per_thread * context.threads);
   const auto boundary = [&](int64_t task) {
     int low = 0, high = count;
     while (low < high) {

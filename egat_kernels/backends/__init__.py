@@ -40,7 +40,7 @@ def kernels_for(backend: str, device: torch.device) -> Kernels:
 
 @functools.cache
 def cpu_kernels(device: torch.device) -> Kernels | None:
-    """The ``cpu`` back end, if it can run on this device. Only it runs the records of :mod:`.planners`."""
+    """The ``cpu`` back end, if it can run on this device. Only it runs the records of :mod:`.cpu_only`."""
     try:
         return kernels_for("cpu", device)
     except BackendUnavailable:

@@ -1,5 +1,7 @@
 """PyG's ``GCNConv`` on the kernels."""
 
+from typing import cast
+
 import torch
 import torch_geometric.nn as pyg
 from torch import Tensor
@@ -14,7 +16,11 @@ from ..ops.arcs import Arcs
 from ..ops.degrees import degree_weights
 from ..ops.products import project
 from ..ops.sums import gcn_weights, weighted_sum
+from ..ops.unsorted_gcn import unsorted_gcn
 from .drop_in import DropIn, add, check_features, plain_edges, plan_edges
+
+# Up to this many channels of nodes and edges in all, a CPU sums along unsorted edges faster than it plans.
+MOST_UNSORTED = 1 << 22
 
 
 def _move_loops(weight: Tensor, arcs: Arcs, fill: float) -> Tensor:
@@ -63,6 +69,18 @@ class GCNConv(DropIn, pyg.GCNConv):
             weight = _move_loops(weight, arcs, 2.0 if self.improved else 1.0)
         return gcn_weights(backend, weight.unsqueeze(1), *arcs.flatten())[0]
 
+    def _needs_no_plan(self, x: Tensor, edge_index: Tensor | Graph) -> bool:
+        if torch.compiler.is_compiling() or type(edge_index) is not Tensor or not self.normalize or self.explain:
+            return False
+        check_tensor("edge_index", edge_index, (2, "E"), INDEX_DTYPES, x.device)
+        (nodes, width), bias = x.shape, self.bias
+        fits = bias is None or (bias.shape == (width,) and bias.dtype == x.dtype and bias.is_cpu)
+        return fits and x.itemsize >= 4 and 0 < (nodes + edge_index.shape[1]) * width <= MOST_UNSORTED
+
+    def _sum_unsorted(self, x: Tensor, edge_index: Tensor) -> Tensor:
+        edges = edge_index.clone() if torch.is_grad_enabled() else edge_index
+        return unsorted_gcn("cpu", x, self.bias, edges, bool(self.add_self_loops), self.flow != "source_to_target")[0]
+
     def forward(self, x: Tensor, edge_index: Tensor | Graph, edge_weight: Tensor | None = None) -> Tensor:
         if isinstance(x, (tuple, list)):
             raise ValueError("x must be a single tensor: GCNConv does not support bipartite message passing")
@@ -77,6 +95,11 @@ class GCNConv(DropIn, pyg.GCNConv):
                 self._plan(x, edge_index, edge_weight)
             return super().forward(x, plain_edges(edge_index), edge_weight)
 
+        projected = project(self.lin, x)
+        check_tensor("lin's output", projected, (x.shape[0], "channels"), device=like.device)
+        if backend == "cpu" and edge_weight is None and not cached and self._needs_no_plan(projected, edge_index):
+            return self._sum_unsorted(projected, cast(Tensor, edge_index))
+
         real, weight = accumulation_dtype(like.dtype), edge_weight
         if cached:
             graph, weight = self._from_cache(x, edge_index, edge_weight)
@@ -90,6 +113,4 @@ class GCNConv(DropIn, pyg.GCNConv):
         mask = self._mask(graph, arcs, real)
         if mask is not None:
             weight = mask if weight is None else weight * mask
-        projected = project(self.lin, x)
-        check_tensor("lin's output", projected, (x.shape[0], "channels"), device=graph.device)
         return add(weighted_sum(backend, projected, weight, *arcs.flatten())[0], self.bias)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from ..backends import cpu_kernels
-from ..backends.planners import DegreeWeights
+from ..backends.cpu_only import DegreeWeights
 from ..registry import define
 from .arcs import ARCS, Arcs
 

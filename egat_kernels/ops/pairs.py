@@ -14,7 +14,7 @@ from torch.nn.functional import pad
 from .. import planning
 from ..backends import cpu_kernels
 from ..backends.base import DryRun, Kernels
-from ..backends.planners import GroupPairs
+from ..backends.cpu_only import GroupPairs
 from ..backends.primitives import Groups
 from ..registry import define
 

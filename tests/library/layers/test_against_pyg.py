@@ -125,6 +125,20 @@ def test_both_forms_of_rgcn(kernel, most_sums, monkeypatch):
     check()
 
 
+@pytest.mark.parametrize("most_unsorted", [-1, 10**9], ids=["planned", "unsorted"])
+@pytest.mark.parametrize("flow", ["source_to_target", "target_to_source"])
+@pytest.mark.parametrize(("loops", "bias", "width"), [(True, True, 75), (False, False, 3), (False, True, 16)])
+def test_both_forms_of_unweighted_gcn(most_unsorted, flow, loops, bias, width, monkeypatch):
+    monkeypatch.setattr("egat_kernels.nn.gcn_conv.MOST_UNSORTED", most_unsorted)
+    layer = randomised(pyg.GCNConv(4, width, add_self_loops=loops, bias=bias, flow=flow))
+    for nodes, edges in ((1, 0), (5, 20), (900, 3000)):
+        call = Call(layer, (randn(nodes, 4), skewed_edges(nodes, edges)))
+        for dtype, kind in ((torch.float64, torch.int64), (torch.float32, torch.int32)):
+            x, edge_index = call.inputs(dtype)
+            ours = fuse(copy.deepcopy(layer), "cpu").to(dtype)
+            assert_all_close(results(ours, (x, edge_index.to(kind))), call.expected(), dtype)
+
+
 @pytest.mark.parametrize("name", LAYERS)
 def test_hubs(kernel, name):
     nodes = kernel.scaled(300, 40, 12)

@@ -235,3 +235,22 @@ def test_parameters_of_the_wrong_shape_never_reach_a_kernel(name):
         parameter.data = parameter.data[:-1] if key.startswith("lin") else parameter.data[..., :-1]
         with pytest.raises((ValueError, RuntimeError)):
             layer(*call.args)
+
+
+@pytest.mark.parametrize("row", [0, 1])
+@pytest.mark.parametrize("value", [-1, 9, 2**32])
+def test_unweighted_gcn_checks_its_edges(row, value):
+    call = small("gcn")
+    x, edge_index, _ = call.inputs()
+    edge_index[row, -1] = value
+    with pytest.raises(IndexError, match=f"edge_index holds {value}, which is outside"):
+        fuse(call.reference)(x, edge_index)
+
+
+def test_unweighted_gcn_survives_an_edit_between_the_passes():
+    call = small("gcn")
+    x, edge_index, _ = call.inputs()
+    want = torch.autograd.grad(call.reference(x, edge_index).square().sum(), x)
+    out = fuse(call.reference)(x, edge_index)
+    edge_index.zero_()
+    torch.testing.assert_close(torch.autograd.grad(out.square().sum(), x), want)

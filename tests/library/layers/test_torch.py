@@ -32,7 +32,11 @@ def test_every_op_passes_opcheck(kernel, name):
         pytest.skip("registration is the same for every back end")
     call = small(name, **({"dropout": 0.5} if name.startswith("gat") else {}))
     with Recorder() as recorder:
-        results(*call.on(kernel))
+        layer, args = call.on(kernel)
+        results(layer, args)
+        if name == "gcn":  # without weights, other ops serve
+            results(layer, args[:2])
+            results(layer, (args[0], Graph(args[1], 9)))
     calls = {op: args for op, args in recorder.calls if op.namespace == "egat"}
     assert any(op._schema.name.endswith("_backward") for op in calls)
     for op, args in calls.items():

@@ -1,4 +1,4 @@
-"""The planning steps that the ``cpu`` back end has kernels for. On other devices, PyTorch's own ops do these."""
+"""The records that only the ``cpu`` back end runs. On other devices, PyTorch's own ops do the planning."""
 
 from dataclasses import dataclass
 
@@ -49,3 +49,20 @@ class DegreeWeights:
     has_loops: bool
     symmetric: bool
     out: Tensor
+
+
+@dataclass(slots=True, kw_only=True)
+class UnsortedGcn:
+    """``out = A @ x + bias`` for GCN's normalised matrix, or if ``transposed`` its transpose.
+
+    ``x`` and ``out`` are float32 or float64 matrices. ``edge_index`` is unchecked, and may raise ``IndexError``. Its
+    second row holds the senders if ``reversed``. With ``looped``, virtual loops replace the real ones.
+    """
+
+    edge_index: Tensor
+    x: Tensor
+    bias: Tensor | None
+    out: Tensor
+    looped: bool
+    reversed: bool
+    transposed: bool

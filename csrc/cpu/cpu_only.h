@@ -1,4 +1,4 @@
-// The CPU's planning steps. Each struct mirrors the record of the same name in egat_kernels/backends/planners.py.
+// The kernels that only the CPU has. Each struct mirrors the record of the same name in egat_kernels/backends/cpu_only.py.
 #pragma once
 
 #include "common/backend.h"
@@ -14,8 +14,14 @@ struct NewGroups : Groups {
 // A user's indices, contiguous and unchecked.
 struct RawIndex {
   const void* data;
+  int64_t count;
   bool wide;  // they are int64
 };
+
+template <class Fn>
+void with_index(const RawIndex& index, Fn&& fn) {
+  index.wide ? fn(static_cast<const int64_t*>(index.data)) : fn(static_cast<const int32_t*>(index.data));
+}
 
 struct Group {
   RawIndex index;
@@ -39,8 +45,15 @@ struct DegreeWeights {
   Scalars out;
 };
 
-#define EGAT_PLANNERS(X) X(Group) X(GroupEdges) X(GroupPairs) X(DegreeWeights)
-EGAT_PLANNERS(EGAT_DECLARE)
+struct UnsortedGcn {
+  RawIndex edge_index;
+  Features x, out;
+  Scalars bias;
+  bool looped, reversed, transposed;
+};
+
+#define EGAT_CPU_ONLY(X) X(Group) X(GroupEdges) X(GroupPairs) X(DegreeWeights) X(UnsortedGcn)
+EGAT_CPU_ONLY(EGAT_DECLARE)
 
 void prefer_huge_pages(uintptr_t address, size_t bytes);
 
