@@ -12,7 +12,7 @@
 
 namespace egat {
 
-#if defined(__AVX512F__)
+#if defined(__AVX512F__) || defined(EGAT_WIDE_VECTORS)  // with the second, tests run this width on any CPU
 constexpr int kVectorBytes = 64;
 #elif defined(__AVX2__)
 constexpr int kVectorBytes = 32;

@@ -1,4 +1,5 @@
-# The CUDA sources compiled for the CPU (target `emulated`), and the CPU kernels for use with sanitizers (`checked`).
+# The CUDA sources compiled for the CPU (target `emulated`), the CPU kernels for use with sanitizers (`checked`),
+# and those with AVX-512's vector width in baseline instructions (`wide`).
 cmake_minimum_required(VERSION 3.24)
 project(egat_harness CXX)
 include(../../csrc/modules.cmake)
@@ -16,9 +17,10 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
 else()
   egat_cpu_module(checked)
 endif()
+egat_cpu_module(wide -DEGAT_WIDE_VECTORS)
 
 # These have little to do on test graphs, and take five times as long to compile with optimisation.
-foreach(target emulated_binding cpu_binding checked)
+foreach(target emulated_binding cpu_binding checked wide)
   target_compile_options(${target} PRIVATE -O0)
 endforeach()
 

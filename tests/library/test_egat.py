@@ -1,5 +1,6 @@
 """The EGAT layer and stack, the Graph, and unique_edges."""
 
+import itertools
 from collections import Counter
 
 import pytest
@@ -11,7 +12,9 @@ from egat_kernels import Graph, backends, unique_edges
 from egat_kernels.backends import native
 from egat_kernels.nn import EGAT, EGATConv
 
+from .. import harness
 from . import oracle
+from .layers.calls import LAYERS, standard
 from .problems import Problem, assert_close, skewed_edges
 
 EDGES = skewed_edges(7, 20)
@@ -131,13 +134,18 @@ def test_unique_edges(edges):
     assert Counter(map(tuple, unique.sort(0).values.t().tolist())) == want
 
 
-@pytest.mark.parametrize("name", ["baseline", "avx2", "avx512"])
+@pytest.mark.parametrize("name", ["baseline", "avx2", "avx512", "wide"])
 def test_every_instruction_set(name, monkeypatch):
     order = ["baseline", "avx2", "avx512"]
-    if order.index(name) > order.index(native.instruction_set()):
+    if name in order and order.index(name) > order.index(native.instruction_set()):
         pytest.skip(f"this CPU has no {name}")
-    monkeypatch.setattr(backends.kernels_for("cpu", torch.device("cpu")), "module", native.load(name))
-    target = type("Cpu", (), {"name": "cpu", "device": "cpu"})
+    module = native.load(name) if name in order else harness.load(name)
+    monkeypatch.setattr(backends.kernels_for("cpu", torch.device("cpu")), "module", module)
+    target = type("Cpu", (), {"name": "cpu", "device": "cpu", "precise": torch.float32})
     for heads, width in ((4, 3), (4, 7), (5, 8), (4, 12), (9, 16), (3, 25), (4, 64), (4, 100)):
         for dtype in (torch.float64, torch.float32, torch.bfloat16, torch.float16):
             Problem(skewed_edges(30, 500), 30, heads, width, width, sharpness=1 / 64).check(target, dtype)
+    for layer, width in itertools.product(LAYERS, (20, 64, 150)):
+        call = standard(layer, skewed_edges(30, 500), 30, width)
+        call.args = call.args[:2] if layer == "gcn" else call.args
+        call.check(target)
