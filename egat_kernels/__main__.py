@@ -14,6 +14,7 @@ def describe() -> dict[str, str]:
     facts = {"backends": ", ".join(available_backends())}
     for package in ("egat-kernels", "torch", "torch-geometric", "triton"):
         facts[package] = next((found.version for found in metadata.distributions(name=package)), "not installed")
+    facts["torch"] = torch.__version__  # which, unlike the package's metadata, names the CUDA build
     facts["CPU instruction set"] = instruction_set()
     facts["CPU threads"] = str(torch.get_num_threads())
     try:

@@ -254,3 +254,11 @@ def test_unweighted_gcn_survives_an_edit_between_the_passes():
     out = fuse(call.reference)(x, edge_index)
     edge_index.zero_()
     torch.testing.assert_close(torch.autograd.grad(out.square().sum(), x), want)
+
+
+def test_an_attention_vector_cut_from_a_larger_tensor(kernel):
+    call = small("gat")
+    call.args = ((call.args[0], None), *call.args[1:])
+    layer, args = call.on(kernel)
+    layer.att_src = torch.nn.Parameter(layer.att_src.detach().repeat(1, 500, 1)[:, :2])
+    assert_all_close(results(layer, args), call.expected(), kernel.precise)
