@@ -58,10 +58,10 @@ def _backward(
     pairs, weight = Pairs.unflatten(plan).trimmed(), None if weight is None else weight.contiguous()
     arcs, rows = Arcs(Groups(*senders), pairs.arcs), by_head(x, 1)
     sums, grad_matrices = arcs.sum(kernels, rows, weight), kernels.zeros(matrices.shape, matrices.dtype)
-    grad_products = kernels.empty((sums.shape[0], grad.shape[1]), grad.dtype)
-    torch.index_select(grad.contiguous(), 0, pairs.receivers.key, out=grad_products)
-    parts = _by_relation(pairs, [matrices.mT, grad_matrices], [sums, grad_products])
-    for transposed, grad_matrix, inputs, outputs in parts:
+    grad = by_head(grad, matrices.shape[1]).transpose(0, 1).squeeze(0)  # laid out as _by_relation lays rows out
+    receivers = (part for part in pairs.receivers.key.split_with_sizes(pairs.counts()) if part.shape[0])
+    for transposed, grad_matrix, inputs in _by_relation(pairs, [matrices.mT, grad_matrices], [sums]):
+        outputs = grad.index_select(-2, next(receivers))
         multiply(inputs.mT, outputs, grad_matrix)
         multiply(outputs, transposed, inputs)  # from here on, the sums' gradient
     grad_weight = arcs.scalars(kernels, rows) if wanted[2] else None
