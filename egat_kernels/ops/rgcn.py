@@ -6,7 +6,6 @@ have a row per pair, since their number depends on the data; so the backward pas
 
 from collections.abc import Iterator
 
-import torch
 from torch import Tensor
 
 from ..backends.base import Kernels
