@@ -54,9 +54,9 @@ def table(rows: Rows) -> list[str]:
 def growth(groups: dict[str, Rows]) -> list[str]:
     sizes = sorted(POWER_LAWS)
     lines = [f"| Edges | {' | '.join(groups)} |", "|---|" + "--:|" * len(groups)]
-    by_graph = [{row["cell"]["graph"]: row for row in reversed(rows)} for rows in groups.values()]
+    by_cell = {Cell(**row["cell"]): row for rows in groups.values() for row in rows}
     for small, large in pairwise(sizes):
-        steps = [(rows[POWER_LAWS[small]], rows[POWER_LAWS[large]]) for rows in by_graph]
+        steps = [[by_cell[Cell(name, POWER_LAWS[size])] for size in (small, large)] for name in LAYERS]
         ratios = [
             f"{b['seconds']['cpu'] / a['seconds']['cpu']:.1f}× / {b['peak_bytes'] / a['peak_bytes']:.1f}×"
             for a, b in steps

@@ -11,10 +11,10 @@ from .backends.native import instruction_set, load
 
 def describe() -> dict[str, str]:
     """Back ends, versions and hardware."""
-    facts = {"backends": ", ".join(available_backends())}
-    for package in ("egat-kernels", "torch", "torch-geometric", "triton"):
+    # Unlike the package's metadata, torch.__version__ names the CUDA build.
+    facts = {"backends": ", ".join(available_backends()), "torch": torch.__version__}
+    for package in ("egat-kernels", "torch-geometric", "triton"):
         facts[package] = next((found.version for found in metadata.distributions(name=package)), "not installed")
-    facts["torch"] = torch.__version__  # which, unlike the package's metadata, names the CUDA build
     facts["CPU instruction set"] = instruction_set()
     facts["CPU threads"] = str(torch.get_num_threads())
     try:

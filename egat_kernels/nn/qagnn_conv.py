@@ -85,10 +85,8 @@ class QAGNNConv(MessagePassing):
         node_type = planning.group(node_type, types, "node_type")[0].long()
         relation = pad(plan.feature.key, (0, graph.size[0]), value=self.num_relations)
         src, dst = node_type.index_select(0, plan.src.key), node_type.index_select(0, plan.dst.key)
-        kind, possible = (
-            dst.add_(src, alpha=types).add_(relation, alpha=types * types),
-            (self.num_relations + 1) * types * types,
-        )
+        kind = dst.add_(src, alpha=types).add_(relation, alpha=types * types)
+        possible = (self.num_relations + 1) * types * types
         # Under a compiler, a small table is always used whole, so that one program serves every number of edges.
         if (torch.compiler.is_compiling() and possible <= 4096) or possible <= kind.shape[0]:
             codes, row = torch.arange(possible, device=graph.device), kind

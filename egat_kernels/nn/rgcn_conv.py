@@ -67,7 +67,7 @@ class RGCNConv(DropIn, pyg.RGCNConv):
         table = self._matrices().reshape(-1, self.out_channels)
         return weighted_sum(backend, table, weight, *Arcs(rows, arcs.receivers).flatten())[0]
 
-    def _is_dense(self, graph: Graph, arcs: Arcs) -> bool:
+    def _is_dense(self, arcs: Arcs) -> bool:
         """Whether one product over all (receiver, relation) pairs beats one per relation over the pairs that occur."""
         if self.num_blocks is not None or torch.compiler.is_compiling():  # one program must serve every graph
             return False
@@ -75,35 +75,39 @@ class RGCNConv(DropIn, pyg.RGCNConv):
         cost = rows * (self.in_channels_l * self.out_channels + ROW_COST)
         return cost <= relations * PRODUCT_COST + arcs.edges * ARC_COST and rows * self.in_channels_l <= MOST_SUMS
 
-    def _by_cell(self, graph: Graph, arcs: Arcs) -> Groups:
-        """The arcs by receiver and relation, with a group for every pair."""
-        cell = graph.plan.feature.key.add(arcs.receivers.key[: arcs.edges], alpha=self.num_relations)
-        return Groups(*planning.group(cell, arcs.receivers.size * self.num_relations, "edge_type"))
+    def _weights(self, graph: Graph, arcs: Arcs, by_pair: Groups) -> Tensor | None:
+        """Each arc's share in its pair's mean, times its edge mask; ``None`` for ones."""
+        real = accumulation_dtype(self.weight.dtype)
+        mask = self._mask(graph, arcs, real)
+        if self.aggr != "mean":
+            return mask
+        grouped = Arcs(arcs.senders, by_pair)
+        shares = derive(graph, f"shares {self.flow} {real}", lambda: degree_weights(grouped, False, real), typed=True)
+        return shares if mask is None else shares * mask
+
+    def _all_pairs(self, x: Tensor, graph: Graph, arcs: Arcs, backend: str) -> Tensor:
+        """Sums for every (receiver, relation) pair, and one product."""
+        nodes, relations = arcs.receivers.size, self.num_relations
+
+        def group() -> Groups:
+            pair = graph.plan.feature.key.add(arcs.receivers.key[: arcs.edges], alpha=relations)
+            return Groups(*planning.group(pair, nodes * relations, "edge_type"))
+
+        by_pair = derive(graph, f"all pairs {self.flow} {relations}", group, typed=True)
+        weight, matrix = self._weights(graph, arcs, by_pair), self._matrices().reshape(-1, self.out_channels)
+        sums = weighted_sum(backend, autocast(x), weight, *Arcs(arcs.senders, by_pair).flatten())[0]
+        return linear(sums.view(nodes, matrix.shape[0]), matrix.t())
 
     def _aggregate(self, x: Tensor | None, graph: Graph, backend: str) -> Tensor:
-        arcs, real = self._arcs(graph), accumulation_dtype(self.weight.dtype)
-        has_features = x is not None and x.is_floating_point()
-        if dense := has_features and self._is_dense(graph, arcs):
-            name = f"cells {self.flow} {self.num_relations}"
-            grouped = Arcs(arcs.senders, derive(graph, name, lambda: self._by_cell(graph, arcs), typed=True))
-        else:
-            pairs = derive(
-                graph, f"pairs {self.flow}", lambda: plan_pairs(arcs.receivers, graph.plan.feature), typed=True
-            )
-            grouped = Arcs(arcs.senders, pairs.arcs)
-        weight = self._mask(graph, arcs, real)
-        if self.aggr == "mean":
-            shares = derive(
-                graph, f"shares {self.flow} {real}", lambda: degree_weights(grouped, False, real), typed=True
-            )
-            weight = shares if weight is None else shares * weight
-        if x is None or not has_features:
+        arcs, features = self._arcs(graph), x if x is not None and x.is_floating_point() else None
+        if features is not None and self._is_dense(arcs):
+            return self._all_pairs(features, graph, arcs, backend)
+        pairs = derive(graph, f"pairs {self.flow}", lambda: plan_pairs(arcs.receivers, graph.plan.feature), typed=True)
+        weight = self._weights(graph, arcs, pairs.arcs)
+        if features is None:
             return self._look_up(x, graph, arcs, weight, backend)
-        if dense:
-            sums = weighted_sum(backend, autocast(x), weight, *grouped.flatten())[0]
-            matrix = self._matrices().reshape(-1, self.out_channels)
-            return linear(sums.view(arcs.receivers.size, matrix.shape[0]), matrix.t())
-        return rgcn(backend, autocast(x), autocast(self._matrices()), weight, list(arcs.senders), pairs.flatten())[0]
+        matrices = autocast(self._matrices())
+        return rgcn(backend, autocast(features), matrices, weight, list(arcs.senders), pairs.flatten())[0]
 
     def forward(
         self,

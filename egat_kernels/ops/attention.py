@@ -87,7 +87,8 @@ def attend(
     if backend != "pyg":
         att_x, att_edges = (torch.stack([vector for _, vector in named]).to(real) for named in (for_x, for_edges))
         results = attention(backend, x, edge_attr, att_x, att_edges, graph.plan.flatten(), slope, mean_loop, mean_via)
-        return list(results[0 if node is not None else 2 : 3 if line is not None else 2])
+        new_x, edge_sum, new_edges, *_ = results
+        return ([] if node is None else [new_x, edge_sum]) + ([] if line is None else [new_edges])
 
     # Sums of half-precision numbers stall after a few hundred terms, so this too accumulates in float32.
     h, e = x.to(real), per_edge(graph, edge_attr.to(real))

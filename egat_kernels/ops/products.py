@@ -36,15 +36,11 @@ def autocast(features: Tensor) -> Tensor:
 
 
 def _is_slow(x: Tensor) -> bool:
+    if not x.is_cpu or torch.compiler.is_compiling() or type(x) not in PLAIN or x.layout != torch.strided:
+        return False
     dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else x.dtype
-    return (
-        x.is_cpu
-        and not torch.compiler.is_compiling()
-        and type(x) in PLAIN
-        and x.layout == torch.strided
-        and ((dtype in SLOW_DTYPES and x.dtype != torch.float64) or x.nbytes >= LARGE)
-        and not torch._C._are_functorch_transforms_active()
-    )
+    is_narrow = dtype in SLOW_DTYPES and x.dtype != torch.float64
+    return (is_narrow or x.nbytes >= LARGE) and not torch._C._are_functorch_transforms_active()
 
 
 def multiply(left: Tensor, right: Tensor, out: Tensor) -> None:

@@ -5,6 +5,7 @@ have a row per pair, since their number depends on the data; so the backward pas
 """
 
 from collections.abc import Iterator
+from itertools import compress
 
 from torch import Tensor
 
@@ -16,13 +17,21 @@ from .products import multiply
 from .rule import differentiable_op
 
 
+def _by_block(rows: Tensor, blocks: int) -> Tensor:
+    """``[blocks, rows, width / blocks]``, or for a single block the matrix itself."""
+    return rows if blocks == 1 else by_head(rows, blocks).transpose(0, 1)
+
+
 def _by_relation(pairs: Pairs, matrices: list[Tensor], rows: list[Tensor]) -> Iterator[tuple[Tensor, ...]]:
-    """For each relation that occurs, its part of each of ``matrices`` and ``rows``; with blocks, those come first."""
+    """For each relation that occurs: its pairs' receivers, and its part of each of ``matrices`` and ``rows``."""
     counts, blocks = pairs.counts(), matrices[0].shape[1]
-    parts = [(matrix.squeeze(1) if blocks == 1 else matrix).unbind() for matrix in matrices]
-    for matrix in rows:
-        parts.append((matrix if blocks == 1 else by_head(matrix, blocks).transpose(0, 1)).split_with_sizes(counts, -2))
-    return (part for count, part in zip(counts, zip(*parts, strict=True), strict=True) if count)
+    parts = zip(
+        pairs.receivers.key.split_with_sizes(counts),
+        *(matrix.squeeze(1).unbind() for matrix in matrices),
+        *(_by_block(matrix, blocks).split_with_sizes(counts, -2) for matrix in rows),
+        strict=True,
+    )
+    return compress(parts, counts)
 
 
 def _forward(
@@ -35,7 +44,7 @@ def _forward(
     pairs, weight = pairs.trimmed(), None if weight is None else weight.contiguous()
     sums = Arcs(Groups(*senders), pairs.arcs).sum(kernels, by_head(x, 1), weight)
     products = kernels.empty((sums.shape[0], width), x.dtype)
-    for matrix, rows, product in _by_relation(pairs, [matrices], [sums, products]):
+    for _, matrix, rows, product in _by_relation(pairs, [matrices], [sums, products]):
         multiply(rows, matrix, product)
     kernels.run(Gather(rows=pairs.receivers, x=by_head(products, 1), out=by_head(out, 1)))
     return [out]
@@ -57,10 +66,9 @@ def _backward(
     pairs, weight = Pairs.unflatten(plan).trimmed(), None if weight is None else weight.contiguous()
     arcs, rows = Arcs(Groups(*senders), pairs.arcs), by_head(x, 1)
     sums, grad_matrices = arcs.sum(kernels, rows, weight), kernels.zeros(matrices.shape, matrices.dtype)
-    grad = by_head(grad, matrices.shape[1]).transpose(0, 1).squeeze(0)  # laid out as _by_relation lays rows out
-    receivers = (part for part in pairs.receivers.key.split_with_sizes(pairs.counts()) if part.shape[0])
-    for transposed, grad_matrix, inputs in _by_relation(pairs, [matrices.mT, grad_matrices], [sums]):
-        outputs = grad.index_select(-2, next(receivers))
+    grad = _by_block(grad.contiguous(), matrices.shape[1])
+    for receivers, transposed, grad_matrix, inputs in _by_relation(pairs, [matrices.mT, grad_matrices], [sums]):
+        outputs = grad.index_select(-2, receivers)
         multiply(inputs.mT, outputs, grad_matrix)
         multiply(outputs, transposed, inputs)  # from here on, the sums' gradient
     grad_weight = arcs.scalars(kernels, rows) if wanted[2] else None
