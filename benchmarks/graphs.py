@@ -9,13 +9,18 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric.datasets import Planetoid
 from torch_geometric.utils import grid, remove_self_loops, subgraph
 
 DATA = Path(os.environ["EGAT_DATA"]) if "EGAT_DATA" in os.environ else None
-ENTITIES, FACTS, RELATIONS = 9958, 49974, 15
+ENTITIES, RELATIONS = 9958, 15
+# The real knowledge graph's degrees by rank. The stand-in interpolates between them.
+DEGREES = {1: 2972, 2: 783, 6: 508, 10: 294, 100: 87, 1000: 18, 3000: 8, 5000: 5, 7000: 3, 9000: 2, ENTITIES: 1}
+# Questions vary widely. With this seed, the first 2 and the first 8 generated ones are the size of the real ones.
+TOPIC_SEED = 522
 
 
 class Edges(NamedTuple):
@@ -64,6 +69,24 @@ def _skewed(nodes: int, edges: int, exponent: float, relations: int = 4) -> Edge
     return _typed(torch.randperm(nodes, generator=generator)[rank], nodes, relations)
 
 
+def _generated_facts() -> Edges:
+    """Entities on a ring, with the real degrees. A fact tends to join a small entity to a larger one close by.
+
+    The two spreads are fitted so that the questions' subgraphs have the real ones' degrees too.
+    """
+    generator = _seeded()
+    ranks, degrees = np.log(list(DEGREES.items())).T
+    degree = torch.from_numpy(np.exp(np.interp(np.log(np.arange(1, ENTITIES + 1)), ranks, degrees))).round().long()
+    degree = degree[torch.randperm(ENTITIES, generator=generator)]
+    ends = torch.arange(ENTITIES).repeat_interleave(degree)
+    size_noise, place_noise = torch.randn(2, len(ends), generator=generator, dtype=torch.float64)
+    size = degree[ends].log() + 1.3 * size_noise
+    place = (ends + 4 * degree[ends] * place_noise) % ENTITIES
+    halves = size.argsort()[: len(ends) // 2 * 2].view(2, -1)
+    pairs = ends[halves.gather(1, place[halves].argsort())]
+    return _typed(remove_self_loops(pairs)[0], ENTITIES, RELATIONS)
+
+
 def _words(text: str) -> tuple[str, ...]:
     return tuple(re.findall(r"\w+", text.lower()))
 
@@ -72,7 +95,7 @@ def _words(text: str) -> tuple[str, ...]:
 def _facts() -> tuple[Edges, dict[tuple[str, ...], int]]:
     """The knowledge graph with each fact once, and its entities by name."""
     if DATA is None:
-        return _skewed(ENTITIES, FACTS, 0.72, RELATIONS), {}
+        return _generated_facts(), {}
     names = json.loads((DATA / "ddb" / "ddb_names.json").read_bytes())
     number = {key: i for i, key in enumerate(sorted({key for key, _ in names.values()}))}
     rows = json.loads((DATA / "ddb" / "ddb_relas.json").read_bytes()).values()
@@ -88,13 +111,24 @@ def knowledge_graph() -> Edges:
     return _both_ways(_facts()[0])
 
 
+def _generated_topics(facts: Edges, questions: int) -> list[Tensor]:
+    """As in MedQA, a question names a few well-connected entities but hardly a hub, and 46% of the options name one."""
+    degree, topics = facts.edge_index.flatten().bincount().double(), []
+    generator = torch.Generator().manual_seed(TOPIC_SEED)
+    weight = degree.where(degree < 200, 0)
+    for _ in range(questions):
+        found = weight.multinomial(13, generator=generator)
+        in_question = range(4, 4 + int(torch.randint(10, (), generator=generator)))
+        linked = (torch.rand(4, generator=generator) < 0.46).tolist()
+        topics += [found[[*in_question, *[option] * linked[option]]] for option in range(4)]
+    return topics
+
+
 def _topics(questions: int, skip: int) -> list[Tensor]:
     """Per option, the entities that it or its question names. Plain dictionary match keeps the graphs fixed."""
     facts, entity = _facts()
     if DATA is None:
-        weight, generator = facts.edge_index.flatten().bincount().double() ** 0.55, _seeded()
-        asked = [weight.multinomial(8, generator=generator) for _ in range(skip + questions)][skip:]
-        return [found[[0, 1, 2, 3, 4 + option]] for found in asked for option in range(4)]
+        return _generated_topics(facts, skip + questions)[4 * skip :]
 
     def link(text: str) -> set[int]:
         words = _words(text)
