@@ -2,7 +2,9 @@
 
 import itertools
 import os
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import cpuinfo
 import pytest
@@ -12,19 +14,20 @@ from egat_kernels.__main__ import describe
 from .graphs import DATA
 
 collect_ignore = ["medqa"]
-ROWS = pytest.StashKey[list]()
+Row = dict[str, Any]
+ROWS = pytest.StashKey[list[Row]]()
 
 
-def pytest_addoption(parser):
+def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--table", type=Path, help="a Markdown file for the results")
 
 
-def pytest_configure(config):
+def pytest_configure(config: pytest.Config) -> None:
     config.stash[ROWS] = []
     config.option.benchmark_quiet = True
 
 
-def table(rows):
+def table(rows: list[Row]) -> str:
     facts = describe() | {
         "CPU": cpuinfo.get_cpu_info().get("brand_raw", "unknown"),
         "graphs": "real" if DATA else "generated stand-ins",
@@ -33,24 +36,30 @@ def table(rows):
     return "; ".join(f"{name}: {value}" for name, value in facts.items()) + "\n\n" + body(rows)
 
 
-def body(rows):
+def _fastest_peer(rows: list[Row], compiled: bool) -> float | None:
+    peers = (row for row in rows if row["peer"] and row["contender"].endswith("-compiled") == compiled)
+    return min((row["stats"].median for row in peers), default=None)
+
+
+def body(rows: list[Row]) -> str:
     lines = [
-        "| Case | Contender | Median ms | Quartiles | Peak MB | Speed against best PyG |",
-        "|---|---|--:|--:|--:|--:|",
+        "| Case | Contender | Median ms | Quartiles | Peak MB | Error | Against eager PyG | Against compiled |",
+        "|---|---|--:|--:|--:|--:|--:|--:|",
     ]
     for group, found in itertools.groupby(rows, key=lambda row: row["group"]):
         members = list(found)
-        best = min((row["stats"].median for row in members if row["contender"].startswith("pyg")), default=None)
+        fastest = [_fastest_peer(members, compiled) for compiled in (False, True)]
         for row in members:
             stats, case = row["stats"], f"{group} ({row['note']})" if row is members[0] else ""
             cells = [case, row["contender"], f"{stats.median * 1e3:.2f}", f"{stats.q1 * 1e3:.2f}–{stats.q3 * 1e3:.2f}"]
-            cells += [f"{row['peak_bytes'] / 1e6:.1f}", f"{best / stats.median:.2f}×" if best else "PyG not run"]
+            cells += [f"{row['peak_bytes'] / 1e6:.1f}", "unchecked" if row["error"] is None else f"{row['error']:.0e}"]
+            cells += [f"{best / stats.median:.2f}×" if best else "not run" for best in fastest]
             lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines) + "\n"
 
 
 @pytest.fixture(autouse=True)
-def _record(benchmark, pytestconfig):
+def _record(benchmark: Any, pytestconfig: pytest.Config) -> Iterator[None]:
     yield
     if benchmark.stats:
         rows = pytestconfig.stash[ROWS]
@@ -59,7 +68,7 @@ def _record(benchmark, pytestconfig):
             path.write_text(body(rows), encoding="utf-8")
 
 
-def pytest_terminal_summary(terminalreporter, config):
+def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter, config: pytest.Config) -> None:
     if rows := config.stash[ROWS]:
         text = table(rows)
         terminalreporter.write("\n" + text)
