@@ -1,171 +1,130 @@
 """``python -m benchmarks.gpu_check``: builds, tests and times both GPU back ends, with no network, within a deadline.
 
-Every stage is a process of its own, so one that fails, crashes or runs out of time takes no other with it.
-``results.md`` is rewritten as each ends. With no GPU it rehearses the same stages on the CPU.
+Every stage is a process of its own, so one that fails, crashes or runs out of time takes no other with it. The
+results are rewritten every few seconds. With no GPU it rehearses the same stages on the CPU.
 """
 
 import argparse
+import contextlib
 import os
 import re
-import shutil
+import signal
+import subprocess
 import sys
+import sysconfig
 import tempfile
-import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import psutil
 import torch
 
-ROOT = Path(__file__).parents[1]
-GPU = torch.cuda.is_available()
-BACKENDS = ("cuda", "triton") if GPU else ("cpu",)
-PYTHON = sys.executable
-PYTEST = (PYTHON, "-m", "pytest", "-q", "--tb=short", "--disable-warnings", "-p", "no:cacheprovider")
+from .gpu_pack import PACK, ROOT, wheels_in
+from .gpu_report import Report
+from .gpu_stages import SECONDS, Phase, Stage, allowance, setup_phases, work_phases
+
+UPDATE_SECONDS = 3
+LEAST_SECONDS = 5
 
 
-class Stage(NamedTuple):
-    name: str
-    command: tuple[str | Path, ...]
-    seconds: float
-    backend: str = ""  # the one that its tests take
-    prints_tables: bool = False
+def _kill(process: subprocess.Popen[bytes]) -> None:
+    """Ends a stage and all that it started. Stages stay in the check's process group, and so die with that too."""
+    for member in [*psutil.Process(process.pid).children(recursive=True), process]:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            member.kill()
+    process.wait()
 
 
-def phases(site: Path, out: Path, wheels: Path | None) -> list[list[Stage]]:
-    """Stages of one phase run side by side; anything timed has a phase to itself."""
-    pip = (PYTHON, "-m", "pip", "install", "--no-index", "--no-deps", "--no-build-isolation", "--target", site)
-    workers = str(max(1, min(6, (os.cpu_count() or 1) // 3)))
-    on_card = ("tests/library", "-m", "device")
-    checks = [Stage("versions", (PYTHON, "-m", "egat_kernels"), 60)]
-    for backend in BACKENDS:
-        checks.append(Stage(f"tests-{backend}", (*PYTEST, "-n", workers, *on_card), 170, backend))
-        for tool in ("memcheck", "racecheck") if shutil.which("compute-sanitizer") else ():
-            sanitizer = ("compute-sanitizer", "--tool", tool, "--error-exitcode", "1")
-            checks.append(
-                Stage(
-                    f"{tool}-{backend}",
-                    (*sanitizer, *PYTEST, "tests/library/test_attention.py", "-k", f"hubs and {backend}"),
-                    170,
-                    backend,
+def _run_phase(stages: list[Stage], seconds: float, environment: Mapping[str, str], report: Report) -> None:
+    start = updated = time.monotonic()
+    running: list[tuple[Stage, subprocess.Popen[bytes]]] = []
+    try:
+        for stage in stages:
+            report.begin(stage)
+            with (report.logs / f"{stage.name}.log").open("w") as log:
+                variables = {**environment, **stage.environment}
+                running.append(
+                    (stage, subprocess.Popen(stage.command, cwd=ROOT, env=variables, stdout=log, stderr=log))
                 )
-            )
-    for backend in (*BACKENDS, "pyg"):
-        train = (
-            PYTHON,
-            "train_medqa.py",
-            "--backend",
-            backend,
-            "--epochs",
-            "2",
-            "--out",
-            site.parent / f"run-{backend}",
-        )
-        checks.append(Stage(f"train-{backend}", train, 170))
-
-    def timing(name: str, selection: str, seconds: float) -> list[Stage]:
-        options = ("-k", selection, "--benchmark-max-time=0.1", "--table", out / f"{name}.md")
-        return [Stage(name, (*PYTEST, "benchmarks", *options), seconds)]
-
-    def kernels(backend: str) -> list[Stage]:
-        return [Stage(f"kernels-{backend}", (PYTHON, "-m", "benchmarks.gpu_kernels", backend), 60, prints_tables=True)]
-
-    return [
-        [Stage("build", (*pip, ROOT, *(wheels.glob("*.whl") if wheels else ())), 240)],
-        checks,
-        timing("speed-eager", "(medqa or kg) and not compiled", 90),
-        *map(kernels, BACKENDS),
-        timing("speed-compiled-egat", "egat-medqa-128 or (egat-kg and float32)", 90),
-        timing("speed-compiled-layers", "kg and float32 and not (egat-kg or stack)", 120),
-        timing("speed-compiled-stack", "stack-medqa-128 or stack-medqa-64", 600),
-        timing("speed-other-graphs", "not (medqa or kg or compiled)", 600),
-    ]
+        report.update()
+        while running and time.monotonic() < start + seconds:
+            time.sleep(0.2)
+            for stage, process in [pair for pair in running if pair[1].poll() is not None]:
+                running.remove((stage, process))
+                report.end(stage, f"{'FAILED' if process.returncode else 'passed'} in {time.monotonic() - start:.0f} s")
+            if time.monotonic() > updated + UPDATE_SECONDS:
+                report.update()
+                updated = time.monotonic()
+    finally:
+        for _, process in running:
+            if process.returncode is None:
+                _kill(process)
+        for stage, _ in running:
+            report.end(stage, f"stopped after {time.monotonic() - start:.0f} s")
 
 
-class Check:
-    def __init__(self, out: Path, site: Path, seconds: float) -> None:
-        self.out, self.site, self.deadline = out, site, time.monotonic() + seconds
-        self.outcomes: dict[Stage, str] = {}
-        self.lock = threading.Lock()
+def run(phases: Sequence[Phase], seconds: float, environment: Mapping[str, str], report: Report) -> bool:
+    """Whether all went well. A timing may run out of time, but it may not fail."""
+    deadline = time.monotonic() + seconds
+    try:
+        for index, phase in enumerate(phases):
+            allowed = allowance(phases[index:], deadline - time.monotonic())
+            if allowed >= LEAST_SECONDS:
+                _run_phase(phase.stages, allowed, environment, report)
+            else:
+                for stage in phase.stages:
+                    report.end(stage, "not run: no time was left")
+    finally:
+        print(f"\n{report.summary()}", flush=True)
+    return all(report.acceptable(stage) for phase in phases for stage in phase.stages)
 
-    def _environment(self, stage: Stage) -> dict[str, str]:
-        added = {
-            "PYTHONPATH": os.pathsep.join([str(self.site), *sys.path[1:]]),
-            "PYTHONUNBUFFERED": "1",
-            "HF_HUB_OFFLINE": "1",
-        }
-        if stage.backend:
-            added |= {"EGAT_TEST_BACKENDS": stage.backend, "OMP_NUM_THREADS": "1"} | ({"EGAT_HUGE": "1"} if GPU else {})
-        if stage.command[0] == "compute-sanitizer":
-            added["PYTORCH_NO_CUDA_MEMORY_CACHING"] = "1"  # or an overrun lands in a neighbour's block, unseen
-        return os.environ | added
 
-    def _execute(self, stage: Stage) -> str:
-        start = time.monotonic()
-        allowed = min(stage.seconds, self.deadline - start)
-        if allowed < 5:
-            return "not run: no time was left"
-        with (self.out / f"{stage.name}.log").open("w") as log:
-            process = psutil.Popen(
-                stage.command, cwd=ROOT, env=self._environment(stage), stdout=log, stderr=log, start_new_session=True
-            )
-            try:
-                status = process.wait(allowed)
-            except psutil.TimeoutExpired:
-                os.killpg(process.pid, 9)
-                return f"stopped after {allowed:.0f} s; what it had finished is below"
-        return f"{'FAILED' if status else 'passed'} in {time.monotonic() - start:.0f} s"
+def selected(phases: Sequence[Phase], pattern: re.Pattern[str]) -> list[Phase]:
+    kept = (phase._replace(stages=[stage for stage in phase.stages if pattern.search(stage.name)]) for phase in phases)
+    return [phase for phase in kept if phase.stages]
 
-    def run(self, stage: Stage) -> None:
-        outcome = self._execute(stage)
-        with self.lock:
-            print(f"{stage.name}: {outcome}", flush=True)
-            self.outcomes[stage] = outcome
-            (self.out / "results.md").write_text(self.report(), encoding="utf-8")
 
-    def report(self) -> str:
-        title = torch.cuda.get_device_name(0) if GPU else "no GPU: a rehearsal on the CPU"
-        parts = [f"# GPU check ({title}, {time.strftime('%Y-%m-%d')})"]
-        parts.append("\n".join(f"- {stage.name}: {outcome}" for stage, outcome in self.outcomes.items()))
-        for stage, outcome in self.outcomes.items():
-            table, log = self.out / f"{stage.name}.md", self.out / f"{stage.name}.log"
-            if not log.exists():
-                continue
-            text = log.read_text(errors="replace")
-            parts.append(f"## {stage.name}")
-            if table.exists() or stage.prints_tables:
-                parts.append(table.read_text(encoding="utf-8") if table.exists() else text)
-            if not stage.prints_tables:
-                lines = [line for line in text.splitlines() if line.strip() and not line.startswith("|")]
-                parts.append("```\n" + "\n".join(lines[-(12 if outcome.startswith("passed") else 80) :]) + "\n```")
-        return "\n\n".join(parts) + "\n"
+def shared_environment(site: Path, pack: Path) -> dict[str, str]:
+    """What every stage gets. The pack's data serves unless ``EGAT_DATA`` names other."""
+    data = {"EGAT_DATA": str(pack / "data")} if (pack / "data").is_dir() else {}
+    path = os.pathsep.join([str(site), *sys.path[1:]])
+    return data | dict(os.environ) | {"PYTHONPATH": path, "PYTHONUNBUFFERED": "1", "HF_HUB_OFFLINE": "1"}
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=Path, default=Path("gpu-check"), help="a new folder for results.md and the logs")
-    parser.add_argument("--seconds", type=float, default=560, help="the deadline")
+    parser.add_argument("--out", type=Path, default=Path("gpu-check"), help="a new or empty folder for the two files")
+    parser.add_argument("--seconds", type=float, default=SECONDS, help="the deadline")
     parser.add_argument("--only", default="", help="a pattern for the stages to run; the build always runs")
-    parser.add_argument("--wheels", type=Path, help="a folder of wheels for dependencies that this machine lacks")
+    parser.add_argument("--pack", type=Path, help=f"a folder from benchmarks.gpu_pack; {PACK.name}/ if there is one")
     options = parser.parse_args()
-    if options.out.exists() and any(options.out.iterdir()):
-        parser.error(f"{options.out} is not empty")
-    options.out.mkdir(parents=True, exist_ok=True)
+    if options.out.exists() and (not options.out.is_dir() or any(options.out.iterdir())):
+        parser.error(f"{options.out} is not an empty folder")
+    if options.pack and not options.pack.is_dir():
+        parser.error(f"{options.pack} is not a folder")
+    try:
+        pattern = re.compile(options.only)
+    except re.error as error:
+        parser.error(f"--only {options.only} is not a regular expression: {error}")
 
-    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(16) as pool:
-        check = Check(options.out.resolve(), Path(scratch) / "site", options.seconds)
-        for phase in phases(check.site, check.out, options.wheels):
-            list(
-                pool.map(
-                    check.run,
-                    [stage for stage in phase if stage.name == "build" or re.search(options.only, stage.name)],
-                )
-            )
-    # Timings may run out of time; a test that did has not passed.
-    failed = [outcome for stage, outcome in check.outcomes.items() if stage.backend or outcome.startswith("FAILED")]
-    return int(any(not outcome.startswith("passed") for outcome in failed))
+    pack, python, gpu = (options.pack or PACK).resolve(), sysconfig.get_python_version(), torch.cuda.is_available()
+    wheels = sorted(wheels_in(pack, python).glob("*.whl"))
+    if pack.exists() and not wheels:
+        print(f"{pack} has no wheels for Python {python}, so the installed packages must do.", flush=True)
+    machine = torch.cuda.get_device_name(0) if gpu else "no GPU: a rehearsal on the CPU"
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        site, logs = scratch / "site", scratch / "logs"
+        if not (work := selected(work_phases(scratch, logs, gpu), pattern)):
+            parser.error(f"--only {options.only} matches no stage")
+        logs.mkdir()
+        options.out.mkdir(parents=True, exist_ok=True)
+        report = Report(f"GPU check ({machine}, {time.strftime('%Y-%m-%d')})", logs, options.out)
+        phases = [*setup_phases(ROOT, site, wheels), *work]
+        return int(not run(phases, options.seconds, shared_environment(site, pack), report))
 
 
 if __name__ == "__main__":
