@@ -88,8 +88,13 @@ def selected(phases: Sequence[Phase], pattern: re.Pattern[str]) -> list[Phase]:
 def shared_environment(site: Path, pack: Path) -> dict[str, str]:
     """What every stage gets. The pack's data serves unless ``EGAT_DATA`` names other."""
     data = {"EGAT_DATA": str(pack / "data")} if (pack / "data").is_dir() else {}
-    path = os.pathsep.join([str(site), *sys.path[1:]])
-    return data | dict(os.environ) | {"PYTHONPATH": path, "PYTHONUNBUFFERED": "1", "HF_HUB_OFFLINE": "1"}
+    added = {
+        "PYTHONPATH": os.pathsep.join([str(site), *sys.path[1:]]),
+        "PYTHONUNBUFFERED": "1",
+        "HF_HUB_OFFLINE": "1",
+        "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",  # The machine's other plugins may not suit the pack's pytest.
+    }
+    return data | dict(os.environ) | added
 
 
 def main() -> int:

@@ -18,7 +18,9 @@ DATA_FILES = (
     *(f"planetoid/Cora/raw/ind.cora.{part}" for part in ("allx", "ally", "graph", "test.index", "tx", "ty", "x", "y")),
 )
 # The training stages import these, and a machine that is set up for PyTorch tends to lack them.
-PACKAGES = ("chardet>=7", "clevercsv", "platformdirs", "pooch", "pydantic>=2")
+TRAINING = ("chardet>=7", "clevercsv", "platformdirs", "pooch", "pydantic>=2")
+# These travel as a set, because a pytest-benchmark that is older than its pytest can fail every timing.
+TESTING = ("pytest", "pytest-benchmark", "pytest-xdist")
 PLATFORMS = ("manylinux2014_x86_64", *(f"manylinux_2_{glibc}_x86_64" for glibc in range(17, 29)))
 
 
@@ -30,7 +32,7 @@ def download(folder: Path, python: str) -> None:
     """Fetches the packages with all that they depend on, so that no version on the other machine can be too old."""
     target = ["--python-version", python, "--implementation", "cp", *(f"--platform={name}" for name in PLATFORMS)]
     pip = [sys.executable, "-m", "pip", "download", "--quiet", "--only-binary=:all:"]
-    if subprocess.run([*pip, *target, "--dest", folder, *PACKAGES]).returncode:
+    if subprocess.run([*pip, *target, "--dest", folder, *TRAINING, *TESTING]).returncode:
         sys.exit(f"pip could not download the wheels for Python {python}; its message is above.")
 
 

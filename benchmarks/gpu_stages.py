@@ -12,7 +12,8 @@ SECONDS = 560
 SANITIZERS = ("memcheck", "racecheck", "initcheck", "synccheck")
 HEADLINE = "speed-headline"
 PYTHON = (sys.executable, "-m")
-PYTEST = (*PYTHON, "pytest", "-q", "--tb=short", "--disable-warnings", "-pno:cacheprovider", "-pbenchmarks.failures")
+PLUGINS = ("no:cacheprovider", "benchmark", "xdist", "benchmarks.failures")
+PYTEST = (*PYTHON, "pytest", "-q", "--tb=short", "--disable-warnings", *(f"-p{name}" for name in PLUGINS))
 # Some twenty processes share the cores while the checks run.
 ONE_THREAD = {"OMP_NUM_THREADS": "1"}
 
