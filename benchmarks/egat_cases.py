@@ -9,8 +9,9 @@ from torch import Tensor, nn
 
 from egat_kernels import Graph
 from egat_kernels.nn import EGAT, EGATConv
+from egat_kernels.ops.blocks import Blocks, attend_with_reference
 from egat_kernels.ops.products import project
-from egat_kernels.ops.pyg import line_graph
+from egat_kernels.reference.line_attention import line_graph
 
 from . import graphs
 from .measure import Arguments, Workload
@@ -18,6 +19,17 @@ from .measure import Arguments, Workload
 
 def features(rows: int, width: int, device: torch.device, dtype: torch.dtype) -> Tensor:
     return torch.randn(rows, width, generator=torch.Generator().manual_seed(rows)).to(device, dtype).requires_grad_()
+
+
+class NativePrecision(EGATConv):
+    """The ``pyg`` back end without its widening to float32, as a PyG user would write the layer for half precision."""
+
+    def forward(self, x: Tensor, graph: Any, edge_attr: Tensor, edge_type: Tensor | None = None) -> Any:
+        node = self.att_dst, self.att_src, self.att_edge
+        line = (self.line_att_dst, self.line_att_src, self.line_att_via) if self.update_edges else None
+        h, e, blocks = self.lin_node(x), self.lin_edge(edge_attr), Blocks(node, line, self.negative_slope)
+        new_x, edge_sum, new_edges = attend_with_reference(h, graph, e, self.heads, blocks)
+        return new_x, new_edges if self.update_edges else None, torch.cat([new_x, edge_sum], dim=1)
 
 
 def egat(
@@ -44,6 +56,13 @@ def egat(
         line_graph(graph)
         return module("pyg"), (x, graph, edge_attr)
 
+    def pyg_native() -> tuple[nn.Module, Arguments]:
+        model, arguments = pyg()
+        for conv in model.modules():
+            if isinstance(conv, EGATConv):
+                conv.__class__ = NativePrecision
+        return model, arguments
+
     def projections(model: Any) -> list[Tensor]:
         if not layers:
             return [project(model.lin_node, x), project(model.lin_edge, edge_attr)]
@@ -56,7 +75,7 @@ def egat(
     return Workload(
         module,
         (x, Graph(edges.edge_index, edges.nodes) if planned else edges.edge_index, edge_attr),
-        peers={"pyg": pyg},
+        peers={"pyg": pyg} | ({"pyg-native": pyg_native} if dtype.itemsize == 2 else {}),
         floor=projections,
         peer_bytes=edges.pairs() * (4 * width + 16 * heads) * (3 + max(layers - 1, 1)),
         note=f"{edges.nodes:,} nodes, {edges.edge_index.shape[1]:,} edges, {edges.pairs():,} pairs",
@@ -74,7 +93,8 @@ CASES = {
 }
 # Sizes for a GPU. The smaller stacks are there for cards on which PyG's largest does not fit.
 GPU_CASES = {
-    "egat-medqa-2-planned": partial(egat, partial(graphs.medqa, 2), planned=True),
+    "headline-128": partial(egat, partial(graphs.medqa, 128), planned=True),
+    "headline-2": partial(egat, partial(graphs.medqa, 2), planned=True),
     "egat-medqa-128": partial(egat, partial(graphs.medqa, 128)),
     "stack-medqa-64": partial(egat, partial(graphs.medqa, 64), layers=5),
     "stack-medqa-128": partial(egat, partial(graphs.medqa, 128), layers=5),

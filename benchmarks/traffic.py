@@ -1,5 +1,6 @@
 """``python -m benchmarks.traffic``: one layer's CUDA traffic and launches, counted in the CPU harness."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 from unittest import mock
 
@@ -20,14 +21,19 @@ class Traffic(NamedTuple):
     least_bytes: int  # each input, output and gradient touched once per pass
 
 
+def count(step: Callable[[], object]) -> tuple[int, int]:
+    """The launches and bytes of some work on ``backend="cuda"``."""
+    with mock.patch.dict(backends.FACTORIES, cuda=harness.EmulatedCuda):
+        before = [harness.counter(name) for name in ("launches", "bytes")]
+        step()
+    return harness.counter("launches") - before[0], harness.counter("bytes") - before[1]
+
+
 def measure_traffic(edge_index: Tensor, nodes: int, heads: int = 4, width: int = 50) -> Traffic:
     """Forward and backward in float32, given a Graph; the projections are not counted."""
     edges, graph = edge_index.shape[1], Graph(edge_index, nodes)
-    conv = EGATConv(1, 1, width, width, heads, backend="cuda")
-    with mock.patch.dict(backends.FACTORIES, cuda=harness.EmulatedCuda):
-        before = [harness.counter(name) for name in ("launches", "bytes")]
-        sum(out.sum() for out in conv(torch.randn(nodes, 1), graph, torch.randn(edges, 1))).backward()
-    launches, moved = harness.counter("launches") - before[0], harness.counter("bytes") - before[1]
+    conv, x, edge_attr = EGATConv(1, 1, width, width, heads, backend="cuda"), torch.randn(nodes, 1), torch.randn(edges, 1)
+    launches, moved = count(lambda: sum(out.sum() for out in conv(x, graph, edge_attr)).backward())
     # Forward: read h and e, write the three outputs. Backward: read h, e and three gradients, write two.
     least = 4 * heads * width * (7 * nodes + 5 * edges)
     return Traffic(graphs.Edges(edge_index, nodes, edge_index[0], 0).pairs(), launches, moved, least)

@@ -4,7 +4,7 @@
 
 #include <pybind11/pybind11.h>
 
-#include "common/params.h"
+#include "common/operands.h"
 
 namespace egat {
 

@@ -2,12 +2,11 @@
 
 from . import nn
 from .backends import available_backends
-from .backends.base import BackendUnavailable
+from .backends.interface import BackendUnavailable
 from .convert import fuse
-from .graph import Graph
+from .graph import Graph, lift_edges, unique_edges
 from .ops.attention import graph_attention, line_attention
 from .ops.weights import AttentionWeights
-from .transforms import lift_edges, unique_edges
 
 __all__ = [
     "AttentionWeights",

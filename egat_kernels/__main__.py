@@ -5,7 +5,7 @@ from importlib import metadata
 import torch
 
 from .backends import available_backends
-from .backends.base import BackendUnavailable
+from .backends.interface import BackendUnavailable
 from .backends.native import instruction_set, load
 
 

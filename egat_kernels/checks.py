@@ -21,8 +21,9 @@ def check_tensor(
         raise TypeError(f"{name} must be a dense tensor; got {getattr(tensor, 'layout', type(tensor).__name__)}")
     sizes = tensor.shape
     fits = len(sizes) == len(shape)
-    for dim, want in enumerate(shape):
-        fits = fits and (type(want) is str or want == sizes[dim])
+    for want, size in zip(shape, sizes):  # noqa: B905
+        if type(want) is not str and want != size:
+            fits = False
     if not fits:
         raise ValueError(f"{name} must have shape [{', '.join(map(str, shape))}]; got {list(tensor.shape)}")
     if tensor.dtype not in dtypes:

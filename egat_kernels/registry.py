@@ -1,101 +1,163 @@
-"""Registers ops with ``torch.library``, as ``torch.ops.egat.<name>``.
+"""Registers ops with ``torch.library``, as ``torch.ops.egat.<name>``, and gives them their autograd rule.
 
-The functions returned here go through the dispatcher only when something is watching it. On a small graph that trip
-takes longer than the kernels.
+Saved programs and ``torch.compile``'s cache know an op by its name. So a released op keeps its schema and the shapes of
+its results; one that must change gets a new name, ending in ``_v2``. tests/library/released_ops.txt lists them.
+
+Eager calls skip the dispatcher unless something traces them, since that takes longer than a small graph's kernels.
 """
 
 from collections.abc import Callable, Sequence
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeVar, get_type_hints
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 
-from .backends import kernels_for
-from .backends.base import DryRun
-from .backends.fingerprint import fingerprint
+from .backends import get_backend
+from .backends.csr import CSR
+from .backends.interface import Backend, FakeBackend
+from .internals import in_forward_mode, is_traced
 
 LIBRARY = torch.library.Library("egat", "DEF")
-# torch.compile's cache on disk knows an op by its name alone, and would pair this code with another release's buffers.
-OVERLOAD = "v" + fingerprint(Path(__file__).parent, {".py"})
-Op = Callable[..., Sequence[Tensor]]
+# An op's host side reads the device's data. Inside a CUDA graph that would fail, or repeat what it read at capture.
+READS_BACK = (torch.Tag.cudagraph_unsafe,)
+SCHEMA_TYPES = {
+    Tensor: "Tensor",
+    Tensor | None: "Tensor?",
+    CSR: "Tensor[]",
+    CSR | None: "Tensor[]",
+    bool: "bool",
+    int: "int",
+    float: "float",
+}
+Inputs = TypeVar("Inputs", bound=tuple)
+Forward = Callable[[Backend, Inputs], list[Tensor]]
 
 
-def _is_watched(first: Tensor) -> bool:
-    """By a compiler, a tracer, a tensor subclass or a dispatch mode."""
-    return (
-        torch.compiler.is_compiling()
-        or type(first) is not Tensor
-        or first.is_meta
-        or torch._C._len_torch_dispatch_stack() > 0
-        or torch._C._is_tracing()
-    )
+class Incoming(NamedTuple):
+    """What a backward function gets beside the inputs."""
+
+    saved: Sequence[Tensor]  # the forward function's results, from the first that it keeps for this purpose
+    grads: Sequence[Any]  # of its differentiable results; None for an unused one, but never for a lone output
+    wanted: Sequence[bool]  # whether each tensor among the inputs needs a gradient
 
 
-def _register(schema: str, compute: Op, fake: Op) -> Op:
-    name, arguments = schema.split("(", 1)
-    LIBRARY.define(f"{name}.{OVERLOAD}({arguments}", tags=(torch.Tag.pt2_compliant_tag,))
-    op = getattr(getattr(torch.ops.egat, name), OVERLOAD)
-    LIBRARY.impl(op, compute, "CompositeExplicitAutograd")
-    torch.library.register_fake(op, fake, lib=LIBRARY)
-    return op
+def register(schema: str, compute: Callable, fake: Callable, tags: Sequence[torch.Tag] = ()) -> Any:
+    """Defines an op for every device, and returns it."""
+    name = schema.split("(", 1)[0]
+    LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag, *tags))
+    LIBRARY.impl(name, compute, "CompositeExplicitAutograd")
+    torch.library.register_fake(f"egat::{name}", fake, lib=LIBRARY)
+    return getattr(torch.ops.egat, name).default
 
 
-def define(schema: str, compute: Op, fake: Op) -> Op:
-    """An op on indices, with no gradient. Its first argument is a tensor or a list of them."""
-    op = _register(schema, compute, fake)
-
-    def call(first: Any, *args: Any) -> Sequence[Tensor]:
-        return (op if _is_watched(first[0] if isinstance(first, list) else first) else compute)(first, *args)
-
-    return call
+def _to_arguments(inputs: tuple, csr_fields: list[int]) -> list[Any]:
+    arguments = list(inputs)
+    for field in csr_fields:
+        arguments[field] = [] if inputs[field] is None else inputs[field].tensors()
+    return arguments
 
 
-def run_op(op: Op, *args: Any) -> Sequence[Tensor]:
-    """Calls an op from the ``forward`` of its own autograd Function."""
-    with torch._C._AutoDispatchBelowAutograd():
-        return op(*args)
+def _from_arguments(arguments: Sequence[Any]) -> list[Any]:
+    return [(CSR(*value) if value else None) if isinstance(value, list) else value for value in arguments]
 
 
-class NoSecondDerivative(torch.autograd.Function):
-    """The autograd rule of every backward op."""
-
-    @staticmethod
-    def forward(ctx: Any, op: Op, *args: Any) -> tuple[Tensor, ...]:
-        return tuple(run_op(op, *args))
-
-    @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> Any:
-        raise NotImplementedError("The fused kernels have no second derivative; use backend='pyg' for one.")
+def _refuse_second_derivative(ctx: Any, *grads: Any) -> Any:
+    raise NotImplementedError("The fused kernels have no second derivative; use backend='pyg' for one.")
 
 
-def kernel_op(
-    name: str, arguments: str, function: type[torch.autograd.Function] = NoSecondDerivative
-) -> Callable[[Op], Op]:
-    """Makes ``body(kernels, first_tensor, ...)`` the op ``name(backend, first_tensor, ...) -> Tensor[]``.
+def differentiable_op(
+    inputs_type: type[Inputs],
+    backward: Callable[[Backend, Inputs, Incoming], Sequence[Tensor | None]],
+    *,
+    outputs: int = 1,
+    returns_weights: bool = False,
+    tags: Sequence[torch.Tag] = (),
+) -> Callable[[Forward[Inputs]], Callable[[str, Inputs], Sequence[Tensor]]]:
+    """Makes ``forward(backend, inputs)`` an op of the same name, to be called with a back end's name and the inputs.
 
-    ``function.forward(ctx, op, backend, ...)`` is its autograd rule. Only tensors passed outside a list get gradients.
-    The body also serves as the fake implementation, so it must not read a tensor's values when ``kernels.dry``.
+    ``inputs_type`` is a NamedTuple whose tensors come first; its fields are the op's schema. ``forward`` returns its
+    ``outputs`` and then what it saves. With ``returns_weights`` the first saved tensor is differentiable too.
+    ``backward`` returns a gradient for each tensor that is wanted, and anything for the others. Both also serve as fake
+    implementations, so they read no tensor's values when ``backend.is_fake``.
     """
+    types = {field: SCHEMA_TYPES[kind] for field, kind in get_type_hints(inputs_type).items()}
+    schema = ", ".join(f"{kind} {field}" for field, kind in types.items())
+    csr_fields = [position for position, kind in enumerate(types.values()) if kind == "Tensor[]"]
+    num_tensors = sum(kind in ("Tensor", "Tensor?") for kind in types.values())
+    num_results = outputs + returns_weights
 
-    def register(body: Op) -> Op:
-        def compute(backend: str, first: Tensor, *args: Any) -> Sequence[Tensor]:
-            return body(kernels_for(backend, first.device), first, *args)
+    def decorate(forward: Forward[Inputs]) -> Callable[[str, Inputs], Sequence[Tensor]]:
+        def define(name: str, extra: str, body: Callable[..., list[Tensor]]) -> Any:
+            def run(backend: Backend, arguments: Sequence[Any]) -> list[Tensor]:
+                return body(backend, inputs_type(*_from_arguments(arguments[: len(types)])), *arguments[len(types) :])
 
-        def fake(backend: str, first: Tensor, *args: Any) -> Sequence[Tensor]:
-            return body(DryRun(first.device), first, *args)
+            return register(
+                f"{name}(str backend, {schema}{extra}) -> Tensor[]",
+                lambda backend, *arguments: run(get_backend(backend, arguments[0].device), arguments),
+                lambda backend, *arguments: run(FakeBackend(arguments[0].device, backend), arguments),
+                tags,
+            )
 
-        op = _register(f"{name}(str backend, {arguments}) -> Tensor[]", compute, fake)
-        LIBRARY.impl(op, lambda *args: list(function.apply(op, *args)), "Autograd")
+        def wanted_grads(backend: Backend, inputs: Inputs, saved: Any, wanted: Any, *grads: Any) -> list[Tensor]:
+            found = backward(backend, inputs, Incoming(saved, grads, wanted))
+            return [grad for grad, want in zip(found, wanted, strict=True) if want and grad is not None]
 
-        def call(backend: str, first: Tensor, *args: Any) -> Sequence[Tensor]:
-            if _is_watched(first):
-                return op(backend, first, *args)
-            if torch.is_inference_mode_enabled() or not (torch.is_grad_enabled() or forward_ad._current_level >= 0):
-                return compute(backend, first, *args)
-            return function.apply(compute, backend, first, *args)
+        grad_schema = "".join(f", Tensor? grad_{result}" for result in range(num_results))
+        op = define(forward.__name__, "", forward)
+        backward_op = define(
+            f"{forward.__name__}_backward", f", Tensor[] saved, bool[] wanted{grad_schema}", wanted_grads
+        )
+
+        def save(ctx: Any, backend: str, inputs: Sequence[Any], results: Sequence[Tensor]) -> None:
+            ctx.backend, ctx.options, ctx.shape = backend, inputs[num_tensors:], results[0].shape
+            ctx.save_for_backward(*inputs[:num_tensors], *results[outputs:])
+            ctx.set_materialize_grads(False)
+
+        def gradients(ctx: Any, grads: Sequence[Any], wanted: Sequence[bool]) -> Sequence[Tensor | None]:
+            tensors = ctx.saved_tensors
+            inputs, saved = inputs_type(*tensors[:num_tensors], *ctx.options), tensors[num_tensors:]
+            if outputs == 1 and grads[0] is None:
+                grads = (tensors[0].new_zeros(ctx.shape), *grads[1:])
+            if not (torch.is_grad_enabled() or is_traced(tensors[0])):
+                found = backward(get_backend(ctx.backend, tensors[0].device), inputs, Incoming(saved, grads, wanted))
+                return [grad if want else None for grad, want in zip(found, wanted, strict=True)]
+            listed = iter(backward_op(ctx.backend, *_to_arguments(inputs, csr_fields), list(saved), wanted, *grads))
+            return [next(listed) if want else None for want in wanted]
+
+        def setup_context(ctx: Any, inputs: Sequence[Any], output: Sequence[Tensor]) -> None:
+            save(ctx, inputs[0], _from_arguments(inputs[1:]), output)
+            ctx.mark_non_differentiable(*output[num_results:])
+
+        def op_backward(ctx: Any, grads: Sequence[Any]) -> tuple[Any, ...]:
+            needs = ctx.needs_input_grad
+            found = gradients(ctx, grads[:num_results], list(needs[1 : 1 + num_tensors]))
+            rest = [[None] * len(need) if isinstance(need, list) else None for need in needs[1 + num_tensors :]]
+            return None, *found, *rest
+
+        torch.library.register_autograd(op, op_backward, setup_context=setup_context, lib=LIBRARY)
+        torch.library.register_autograd(backward_op, _refuse_second_derivative, lib=LIBRARY)
+
+        class Eager(torch.autograd.Function):
+            @staticmethod
+            def forward(ctx: Any, backend: str, inputs: Inputs, *tensors: Any) -> tuple[Tensor, ...]:
+                results = forward(get_backend(backend, tensors[0].device), inputs)
+                save(ctx, backend, inputs, results)
+                return tuple(results[:num_results])
+
+            @staticmethod
+            def backward(ctx: Any, *grads: Any) -> tuple[Any, ...]:
+                return None, None, *gradients(ctx, grads, ctx.needs_input_grad[2:])
+
+        Eager.__name__ = Eager.__qualname__ = forward.__name__
+
+        def call(backend: str, inputs: Inputs) -> Sequence[Tensor]:
+            # The registered rule would drop a tangent silently, where Eager raises.
+            if torch.compiler.is_compiling() or (is_traced(inputs[0]) and not in_forward_mode()):
+                return op(backend, *_to_arguments(inputs, csr_fields))[:num_results]
+            if torch.is_grad_enabled() or in_forward_mode():
+                return Eager.apply(backend, inputs, *inputs[:num_tensors])
+            return forward(get_backend(backend, inputs[0].device), inputs)[:num_results]
 
         return call
 
-    return register
+    return decorate

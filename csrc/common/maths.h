@@ -71,7 +71,7 @@ EGAT_FN V leaky_rate(V u, V slope) { return u > V{} ? splat<V>(1) : slope; }
 template <class V>
 EGAT_FN V leaky(V u, V slope) { return u > V{} ? u : u * slope; }
 
-// exp(x) for x <= 0. NaN stays NaN.
+// exp(x) for an x that is negative or small. NaN stays NaN.
 template <class V>
 EGAT_FN V exp_negative(V x) {
   if constexpr (std::is_same_v<V, double>) {
@@ -81,7 +81,7 @@ EGAT_FN V exp_negative(V x) {
     return x;
   } else {
 #ifdef __CUDA_ARCH__
-    return expf(x);
+    return __expf(x);
 #else
     // x = n ln 2 + r. Adding 1.5 * 2^23 + 127 leaves 2^n's exponent in the low bits; ln 2 is split in two for accuracy.
     constexpr float kRounder = 12582912.0f + 127;
@@ -99,21 +99,22 @@ EGAT_FN V exp_negative(V x) {
 }
 
 // An unsigned integer that sorts as the number does. NaNs sort to the ends, and the two zeros are equal.
-template <class Real>
-EGAT_FN auto sort_bits(Real value) {
-  using Bits = std::conditional_t<sizeof(Real) == 4, uint32_t, uint64_t>;
-  constexpr Bits sign = Bits(1) << (8 * sizeof(Real) - 1);
-  const Bits bits = bit_cast<Bits>(value + Real(0));
+template <class Acc>
+EGAT_FN auto sort_bits(Acc value) {
+  using Bits = std::conditional_t<sizeof(Acc) == 4, uint32_t, uint64_t>;
+  constexpr Bits sign = Bits(1) << (8 * sizeof(Acc) - 1);
+  const Bits bits = bit_cast<Bits>(value + Acc(0));
   return bits ^ (bits & sign ? ~Bits(0) : sign);
 }
 
-// The threads that share one group of arcs. CUDA has a second kind, a whole block, for long groups.
+// A team of one thread. CUDA's teams are a few lanes, or a whole block.
 struct Solo {
   static constexpr int rank = 0, size = 1;
   template <class V>
   EGAT_FN V sum(V value) const { return value; }
   template <class V>
   EGAT_FN V max(V value) const { return value; }
+  EGAT_FN void sync() const {}
 };
 
 }  // namespace egat

@@ -1,121 +1,150 @@
-// The softmax over one group of arcs and its virtual loop, and its gradient.
+// The softmax over one row's edges and its virtual loop, and its gradient. A team of threads shares the row.
 #pragma once
 
 #include "params.h"
 
 namespace egat {
 
+// An edge's logit is LeakyReLU(row_score + col_score + edge_score).
+struct Logits {
+  CSR rows;
+  Index col, edge_row;
+  Scalars row_score, col_score, edge_score;
+  int heads, num_loops;
+  LoopRule loop_rule;
+  LoopFill loop_fill;
+  double slope;
+};
+
+// `weight` may be `edge_score` too.
+struct Softmax {
+  Logits logits;
+  Scalars scale, weight, scaled_weight, edge_weight;
+};
+
+// `grad_edge_score` has a row per edge, whatever `edge_row` says.
+struct SoftmaxGrad {
+  Logits logits;
+  Scalars scale, weight, grad_scaled_weight, grad_weight, grad_edge_weight;
+  Scalars grad_logit, grad_row_score, grad_edge_score;
+};
+
 template <class V>
 struct RowLogits {
   const Logits& p;
-  int row, head, begin, end;
-  V base, slope;
+  int row, head;
+  Range edges;
+  V row_score, slope;
 
   EGAT_FN RowLogits(const Logits& p, int row, int head)
-      : p(p), row(row), head(head), begin(p.rows.ptr[row]), end(p.rows.ptr[row + 1]),
-        base(p.row_score.load_or_zero<V>(row, head)), slope(splat<V>(p.slope)) {}
+      : p(p), row(row), head(head), edges(p.rows.row(row)), row_score(p.row_score.load_or_zero<V>(row, head)),
+        slope(splat<V>(p.slope)) {}
 
-  EGAT_FN bool has_loop() const { return row < p.loops; }
-  EGAT_FN int loop_arc() const { return p.rows.arcs + row; }
-  // The share of each real arc in the virtual loop's edge feature.
-  EGAT_FN V share() const { return splat<V>(p.fill == LoopFill::mean && end > begin ? 1 / Lane<V>(end - begin) : 0); }
-  EGAT_FN V arc_term(int arc) const { return p.arc_score ? p.arc_score.load<V>(p.arc_index(arc), head) : V{}; }
-  EGAT_FN V score(int neighbour, V term) const { return base + p.neighbour_score.load_or_zero<V>(neighbour, head) + term; }
-  EGAT_FN V loop_score(V term_sum) const {
-    if (p.fill == LoopFill::zeros) return score(row, V{});
-    return score(row, p.fill == LoopFill::given ? arc_term(loop_arc()) : term_sum * share());
+  EGAT_FN bool has_loop() const { return row < p.num_loops; }
+  EGAT_FN int loop() const { return p.rows.nnz + row; }
+  // The share of each real edge in the virtual loop's edge feature.
+  EGAT_FN V share() const { return splat<V>(p.loop_fill == LoopFill::mean && edges.size() ? 1 / Lane<V>(edges.size()) : 0); }
+  EGAT_FN V edge_score(int edge) const { return p.edge_score ? p.edge_score.load<V>(p.edge_row(edge), head) : V{}; }
+  EGAT_FN V score(int col, V of_edge) const { return row_score + p.col_score.load_or_zero<V>(col, head) + of_edge; }
+  EGAT_FN V loop_score(V edge_score_sum) const {
+    if (p.loop_fill == LoopFill::zeros) return score(row, V{});
+    return score(row, p.loop_fill == LoopFill::given ? edge_score(loop()) : edge_score_sum * share());
   }
 };
 
-EGAT_FN const Groups& groups_of(const Softmax& p) { return p.logits.rows; }
-EGAT_FN const Groups& groups_of(const SoftmaxBackward& p) { return p.logits.rows; }
-
 template <class V, class Team>
-EGAT_FN void per_group(const Softmax& p, int row, int head, const Team& team) {
+EGAT_FN void softmax_row(const Softmax& p, int row, int head, const Team& team) {
   const RowLogits<V> in(p.logits, row, head);
-  const int32_t* arcs = p.logits.rows.arc;
-  const bool replace = p.logits.rule == LoopRule::replace;
+  const int32_t* perm = p.logits.rows.perm;
+  const int first = in.edges.begin + team.rank;
+  const bool replaces_loops = p.logits.loop_rule == LoopRule::replace;
 
-  V peak = lowest<V>(), terms{};
+  V max_logit = lowest<V>(), edge_score_sum{};
   int real_loops = 0;
-  for (int k = in.begin + team.rank; k < in.end; k += team.size) {
-    const int arc = arcs[k], neighbour = p.logits.neighbour(arc);
-    const V term = in.arc_term(arc);
-    const V logit = replace && neighbour == row ? lowest<V>() : leaky(in.score(neighbour, term), in.slope);
-    p.weight.store(arc, head, logit);
-    peak = larger(peak, logit);
-    terms += term;
-    real_loops += neighbour == row;
+  for (int k = first; k < in.edges.end; k += team.size) {
+    const int edge = perm[k], col = p.logits.col(edge);
+    const V edge_score = in.edge_score(edge);
+    const V logit = replaces_loops && col == row ? lowest<V>() : leaky(in.score(col, edge_score), in.slope);
+    p.weight.store(edge, head, logit);
+    max_logit = larger(max_logit, logit);
+    edge_score_sum += edge_score;
+    real_loops += col == row;
   }
-  peak = team.max(peak);
-  terms = team.sum(terms);
-  real_loops = team.sum(real_loops);
-  const bool loop = in.has_loop() && (p.logits.rule != LoopRule::missing || real_loops == 0);
-  const V loop_logit = loop ? leaky(in.loop_score(terms), in.slope) : lowest<V>();
-  peak = larger(peak, loop_logit);
+  if (p.logits.loop_fill == LoopFill::mean) edge_score_sum = team.sum(edge_score_sum);
+  const bool uses_loop = in.has_loop() && (p.logits.loop_rule != LoopRule::missing || team.sum(real_loops) == 0);
+  const V loop_logit = uses_loop ? leaky(in.loop_score(edge_score_sum), in.slope) : lowest<V>();
+  max_logit = team.max(larger(max_logit, loop_logit));
 
   V total{};
-  for (int k = in.begin + team.rank; k < in.end; k += team.size) {
-    const V weight = exp_negative(p.weight.load<V>(arcs[k], head) - peak);
-    p.weight.store(arcs[k], head, weight);
+  for (int k = first; k < in.edges.end; k += team.size) {
+    const V weight = exp_negative(p.weight.load<V>(perm[k], head) - max_logit);
+    p.weight.store(perm[k], head, weight);
     total += weight;
   }
-  V loop_weight = loop ? exp_negative(loop_logit - peak) : V{};
-  const V scale = Lane<V>(1) / (team.sum(total) + loop_weight);
-  loop_weight *= scale;
+  V loop_weight = uses_loop ? exp_negative(loop_logit - max_logit) : V{};
+  const V inverse = Lane<V>(1) / (team.sum(total) + loop_weight);
+  loop_weight *= inverse;
 
-  const V borrowed = loop_weight * in.share();
-  for (int k = in.begin + team.rank; k < in.end; k += team.size) {
-    const V weight = p.weight.load<V>(arcs[k], head) * scale;
-    p.weight.store(arcs[k], head, weight);
-    if (p.edge_weight) p.edge_weight.store(arcs[k], head, weight + borrowed);
+  const auto store = [&](int edge, V weight) {
+    p.weight.store(edge, head, weight);
+    if (p.scale) p.scaled_weight.store(edge, head, weight * p.scale.load<V>(edge, head));
+  };
+  const V loop_share = loop_weight * in.share();
+  for (int k = first; k < in.edges.end; k += team.size) {
+    const V weight = p.weight.load<V>(perm[k], head) * inverse;
+    store(perm[k], weight);
+    if (p.edge_weight) p.edge_weight.store(perm[k], head, weight + loop_share);
   }
-  if (in.has_loop() && team.rank == 0) p.weight.store(in.loop_arc(), head, loop_weight);
+  team.sync();  // Every thread has read the loop's logit, which its weight may overwrite.
+  if (in.has_loop() && team.rank == 0) store(in.loop(), loop_weight);
 }
 
 template <class V, class Team>
-EGAT_FN void per_group(const SoftmaxBackward& p, int row, int head, const Team& team) {
+EGAT_FN void softmax_row(const SoftmaxGrad& p, int row, int head, const Team& team) {
   const RowLogits<V> in(p.logits, row, head);
-  const int32_t* arcs = p.logits.rows.arc;
-  const bool mean = p.logits.fill == LoopFill::mean;
+  const int32_t* perm = p.logits.rows.perm;
+  const int first = in.edges.begin + team.rank;
+  const bool mean = p.logits.loop_fill == LoopFill::mean;
+  const auto grad_of_weight = [&](int edge) {
+    const V grad = p.grad_scaled_weight.load<V>(edge, head);
+    return (p.scale ? grad * p.scale.load<V>(edge, head) : grad) + p.grad_weight.load_or_zero<V>(edge, head);
+  };
 
-  V delta{}, terms{}, edge_grads{};
-  for (int k = in.begin + team.rank; k < in.end; k += team.size) {
-    const int arc = arcs[k];
-    const V edge_grad = p.grad_edge_weight.load_or_zero<V>(arc, head);
-    delta += p.weight.load<V>(arc, head) * (p.grad_weight.load<V>(arc, head) + edge_grad);
-    edge_grads += edge_grad;
-    if (mean) terms += in.arc_term(arc);
+  // Each weight's whole gradient waits in `grad_logit`, so that both loops see the same bits of it.
+  V delta{}, edge_score_sum{}, edge_grad_sum{};
+  for (int k = first; k < in.edges.end; k += team.size) {
+    const int edge = perm[k];
+    const V edge_grad = p.grad_edge_weight.load_or_zero<V>(edge, head), grad = grad_of_weight(edge) + edge_grad;
+    p.grad_logit.store(edge, head, grad);
+    delta += p.weight.load<V>(edge, head) * grad;
+    edge_grad_sum += edge_grad;
+    if (mean) edge_score_sum += in.edge_score(edge);
   }
   delta = team.sum(delta);
-  terms = team.sum(terms);
-  edge_grads = team.sum(edge_grads);
+  if (mean) edge_score_sum = team.sum(edge_score_sum), edge_grad_sum = team.sum(edge_grad_sum);
 
   V loop_grad{};
   if (in.has_loop()) {
-    const V weight = p.weight.load<V>(in.loop_arc(), head);
-    const V grad = p.grad_weight.load<V>(in.loop_arc(), head) + edge_grads * in.share();
+    const V weight = p.weight.load<V>(in.loop(), head);
+    const V grad = grad_of_weight(in.loop()) + (mean ? edge_grad_sum * in.share() : V{});
     delta += weight * grad;
-    loop_grad = weight * (grad - delta) * leaky_rate(in.loop_score(terms), in.slope);
-    if (team.rank == 0) p.grad_logit.store(in.loop_arc(), head, loop_grad);
+    loop_grad = weight * (grad - delta) * leaky_rate(in.loop_score(edge_score_sum), in.slope);
+    if (team.rank == 0) p.grad_logit.store(in.loop(), head, loop_grad);
   }
 
-  const V borrowed = loop_grad * in.share();
+  const V loop_share = loop_grad * in.share();
   V total{};
-  for (int k = in.begin + team.rank; k < in.end; k += team.size) {
-    const int arc = arcs[k];
-    const V grad = p.grad_weight.load<V>(arc, head) + p.grad_edge_weight.load_or_zero<V>(arc, head);
-    const V rate = leaky_rate(in.score(p.logits.neighbour(arc), in.arc_term(arc)), in.slope);
-    const V logit_grad = p.weight.load<V>(arc, head) * (grad - delta) * rate;
-    p.grad_logit.store(arc, head, logit_grad);
-    if (p.grad_arc_score) p.grad_arc_score.store(arc, head, logit_grad + borrowed);
-    total += logit_grad;
+  for (int k = first; k < in.edges.end; k += team.size) {
+    const int edge = perm[k];
+    const V rate = leaky_rate(in.score(p.logits.col(edge), in.edge_score(edge)), in.slope);
+    const V grad = p.weight.load<V>(edge, head) * (p.grad_logit.load<V>(edge, head) - delta) * rate;
+    p.grad_logit.store(edge, head, grad);
+    if (p.grad_edge_score) p.grad_edge_score.store(edge, head, grad + loop_share);
+    total += grad;
   }
+  if (!p.grad_row_score) return;
   total = team.sum(total) + loop_grad;
-  if (p.grad_row_score && team.rank == 0) p.grad_row_score.store(row, head, total);
+  if (team.rank == 0) p.grad_row_score.store(row, head, total);
 }
-
-EGAT_FN const Scalars& output_of(const Softmax& p) { return p.weight; }
-EGAT_FN const Scalars& output_of(const SoftmaxBackward& p) { return p.grad_logit; }
 
 }  // namespace egat

@@ -13,6 +13,7 @@ namespace egat {
 
 // About ten microseconds of work, in elements touched: less is not worth handing to a thread.
 constexpr int64_t kGrain = 1 << 15;
+constexpr int kCostPerScore = 32;
 
 inline int thread_number() {
 #ifdef _OPENMP
@@ -27,7 +28,7 @@ template <class Fn>
 void parallel_tasks(const Context& context, int64_t tasks, Fn&& fn) {
   if (context.threads == 1 || tasks <= 1) {
     for (int64_t task = 0; task < tasks; ++task) fn(task, 0);
-  } else if (tasks <= context.threads) {  // as PyTorch deals rows out, so that they stay in one core's cache
+  } else if (tasks <= context.threads) {  // PyTorch deals rows out like this, so they stay in one core's cache.
 #pragma omp parallel for schedule(static) num_threads(context.threads)
     for (int64_t task = 0; task < tasks; ++task) fn(task, thread_number());
   } else {
@@ -36,10 +37,11 @@ void parallel_tasks(const Context& context, int64_t tasks, Fn&& fn) {
   }
 }
 
-// Calls fn(begin, end, thread) on ranges of [0, count) with about equal work. Rows before r hold `before(r)` arcs,
-// and each row or arc costs `cost`.
+// Calls fn(range, thread) on ranges of [0, count) with about equal work. Rows before r hold `before(r)` edges,
+// and each row or edge costs `cost`.
 template <class Before, class Fn>
 void parallel_ranges(const Context& context, int count, int64_t cost, Before&& before, Fn&& fn) {
+  if (count == 0) return;
   const int64_t total = int64_t(before(count)) + count;
   // A job that fits in cache gets one range per thread; a larger one gets more, for balance.
   const int64_t grains = total * cost / kGrain, per_thread = context.threads > 1 && grains > 256 ? 16 : 1;
@@ -53,7 +55,7 @@ void parallel_ranges(const Context& context, int count, int64_t cost, Before&& b
     }
     return low;
   };
-  parallel_tasks(context, tasks, [&](int64_t task, int thread) { fn(boundary(task), boundary(task + 1), thread); });
+  parallel_tasks(context, tasks, [&](int64_t task, int thread) { fn(Range{boundary(task), boundary(task + 1)}, thread); });
 }
 
 template <class Fn>
@@ -61,35 +63,16 @@ void parallel_rows(const Context& context, int count, int64_t cost, Fn&& fn) {
   parallel_ranges(context, count, cost, [](int) { return 0; }, fn);
 }
 
-template <class Fn>
-void parallel_groups(const Context& context, const Groups& groups, int64_t cost, Fn&& fn) {
-  parallel_ranges(context, groups.count, cost, [&](int row) { return groups.ptr[row]; }, fn);
+inline int max_degree(const CSR& csr) {
+  int most = 0;
+#pragma omp simd reduction(max : most)
+  for (int row = 0; row < csr.num_rows; ++row) most = std::max(most, csr.rowptr[row + 1] - csr.rowptr[row]);
+  return most;
 }
 
-struct Range {
-  int begin, end;
-};
-
-// Calls fn(vertices, heads, thread) until every pair is covered. A hub's heads go to different threads.
 template <class Fn>
-void parallel_vertices(const Context& context, const Line& line, int heads, int64_t cost, Fn&& fn) {
-  constexpr int kHub = 1 << 13;
-  const auto is_hub = [&](int vertex) { return line.start(vertex + 1) - line.start(vertex) > kHub; };
-  const auto before = [&](int vertex) { return line.start(vertex); };
-  parallel_ranges(context, line.dst.count, heads * cost, before, [&](int begin, int end, int thread) {
-    for (int vertex = begin; line.longest() > kHub && vertex < end; ++vertex)
-      if (is_hub(vertex)) fn(Range{std::exchange(begin, vertex + 1), vertex}, Range{0, heads}, thread);
-    fn(Range{begin, end}, Range{0, heads}, thread);
-  });
-  if (line.longest() <= kHub) return;
-  int* hubs = context.scratch<int>(line.items() / kHub + 1);
-  int64_t count = 0;
-  for (int vertex = 0; vertex < line.dst.count; ++vertex)
-    if (is_hub(vertex)) hubs[count++] = vertex;
-  parallel_tasks(context, count * heads, [&](int64_t task, int thread) {
-    const int vertex = hubs[task / heads], head = task % heads;
-    fn(Range{vertex, vertex + 1}, Range{head, head + 1}, thread);
-  });
+void parallel_csr(const Context& context, const CSR& csr, int64_t cost, Fn&& fn) {
+  parallel_ranges(context, csr.num_rows, cost, [&](int row) { return csr.rowptr[row]; }, fn);
 }
 
 }  // namespace egat

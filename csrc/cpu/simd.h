@@ -24,7 +24,7 @@ enum class BFloat16 : uint16_t {};
 enum class Float16 : uint16_t {};
 
 template <class T>
-using Real = std::conditional_t<std::is_same_v<T, double>, double, float>;
+using Acc = std::conditional_t<std::is_same_v<T, double>, double, float>;
 
 template <class T, int L>
 struct VectorOf {
@@ -44,7 +44,25 @@ void with_dtype(DType dtype, Fn&& fn) {
 }
 
 template <class Fn>
-void with_real(DType dtype, Fn&& fn) { dtype == DType::f64 ? fn(Tag<double>{}) : fn(Tag<float>{}); }
+void with_acc(DType dtype, Fn&& fn) { dtype == DType::f64 ? fn(Tag<double>{}) : fn(Tag<float>{}); }
+
+// Calls fn(Tag<V>, head) with the widest V of accumulation numbers that fits, until every head is covered.
+template <class Fn>
+void each_head_vector(DType dtype, int heads, Fn&& fn) {
+  int head = 0;
+  if (dtype == DType::f64)
+    for (; head < heads; ++head) fn(Tag<double>{}, head);
+  if constexpr (kVectorBytes >= 32)
+    for (; head + 8 <= heads; head += 8) fn(Tag<Vector<float, 8>>{}, head);
+  for (; head + 4 <= heads; head += 4) fn(Tag<Vector<float, 4>>{}, head);
+  for (; head < heads; ++head) fn(Tag<float>{}, head);
+}
+
+// The number if `mask` is -1, and zero if it is 0, even where the number is NaN.
+template <class A>
+EGAT_FN A masked(A number, int mask) {
+  return bit_cast<A>(bit_cast<std::conditional_t<sizeof(A) == 4, int32_t, int64_t>>(number) & mask);
+}
 
 template <int L, class T>
 EGAT_FN Vector<uint32_t, L> load_halves(const T* from) {
@@ -56,8 +74,8 @@ EGAT_FN Vector<uint32_t, L> load_halves(const T* from) {
 }
 
 template <int L, class T>
-EGAT_FN Vector<Real<T>, L> load(const T* from) {
-  using V = Vector<Real<T>, L>;
+EGAT_FN Vector<Acc<T>, L> load(const T* from) {
+  using V = Vector<Acc<T>, L>;
   using Bits = Vector<uint32_t, L>;
   if constexpr (std::is_same_v<T, BFloat16>) {
     return bit_cast<V>(load_halves<L>(from) << 16);
@@ -66,7 +84,7 @@ EGAT_FN Vector<Real<T>, L> load(const T* from) {
     if constexpr (L == 8) return _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
 #endif
 #if defined(__AVX512F__)
-    if constexpr (L == 16) return _mm512_cvtph_ps(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(from)));
+    if constexpr (L == 16) return _mm512_maskz_cvtph_ps(0xffff, _mm256_loadu_si256(reinterpret_cast<const __m256i*>(from)));
 #endif
     const Bits bits = load_halves<L>(from), magnitude = (bits & 0x7fff) << 13;
     const Bits finite = bit_cast<Bits>(bit_cast<V>(magnitude) * 0x1p112f);
@@ -78,7 +96,7 @@ EGAT_FN Vector<Real<T>, L> load(const T* from) {
 
 // Rounds to nearest, ties to even.
 template <int L, class T>
-EGAT_FN void store(T* to, Vector<Real<T>, L> value) {
+EGAT_FN void store(T* to, Vector<Acc<T>, L> value) {
   if constexpr (sizeof(T) > 2) {
     store_lanes(to, value);
   } else {
@@ -92,7 +110,7 @@ EGAT_FN void store(T* to, Vector<Real<T>, L> value) {
       if constexpr (L == 8) return _mm_storeu_si128(reinterpret_cast<__m128i*>(to), _mm256_cvtps_ph(value, 0));
 #endif
 #if defined(__AVX512F__)
-      if constexpr (L == 16) return _mm256_storeu_si256(reinterpret_cast<__m256i*>(to), _mm512_cvtps_ph(value, 0));
+      if constexpr (L == 16) return _mm256_storeu_si256(reinterpret_cast<__m256i*>(to), _mm512_maskz_cvtps_ph(0xffff, value, 0));
 #endif
       const Bits magnitude = bits & 0x7fffffff;
       const Bits subnormal = bit_cast<Bits>(bit_cast<Vector<float, L>>(magnitude) + 0.5f) - 0x3f000000;

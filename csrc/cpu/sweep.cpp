@@ -1,265 +1,278 @@
-// The line block's traversal. It takes a stretch of one head's sorted items, several small vertices or a piece of a
-// long one, and separates writers from readers. Running sums over the writers, up and down, go to a table that stays
-// in cache; each reader then takes one entry of each. No loop branches on the data.
-#include "common/line.h"
-#include "parallel.h"
-#include "tile.h"
+#include "sweep.h"
+
+#include <limits>
 
 namespace egat {
 namespace {
 
-constexpr int kStretch = 192;  // items
-constexpr int kAhead = 8;      // rows between a prefetch and its use
-
-// Which writers belong to each item's vertex. That is the same for every head.
-struct Bounds {
-  int begin = 0, size = 0;
-  int first[kStretch], end[kStretch];
-
-  // One vertex with `items` items, whose writers are numbered from `from` up to `to`.
-  void add(int items, int from, int to) {
-    for (const int last = size + items; size < last; ++size) first[size] = from, end[size] = to;
-  }
-};
-
-// Sums over a long vertex's writers outside the stretch, [width + 1]; the last channel is the scalar one.
-template <class R>
-struct Carry {
-  R *up, *down;
-};
-
-template <class T, SweepMode Mode>
-struct Stretch {
-  using R = Real<T>;
-  using Item = SweepItem<Mode>;
-  static constexpr bool kScalar = Mode == SweepMode::mass || Mode == SweepMode::transposed;
-
-  struct Entry {
-    int arc, edge, below, above;  // the last two: a reader's table entries; a writer's, whether its sums go on (-1) or restart
-    R up, down;                   // the item's factor in each direction
-  };
-  const Sweep p;
-  int head = 0, writers = 0, readers = 0;
-  Entry writer[kStretch + 1], reader[kStretch + 1];
-  R scalar_up[kStretch + 1], scalar_down[kStretch + 1];
-
-  explicit Stretch(const Sweep& p) : p(p) {}
-
-  void decode(const Bounds& bounds, int of_head) {
-    head = of_head;
-    const Sweep q = p;
-    const int32_t* order = q.order.data + head * q.line.items() + bounds.begin;
-    const R* up = q.factor.at<R>(Item::kBefore * q.line.items(), head);
-    const R* down = q.factor.at<R>((1 - Item::kBefore) * q.line.items(), head);
-    const int arcs = q.line.arcs();
-    int writer_at[kStretch + 1], reader_at[kStretch + 1], w = 0;
-    for (int t = 0; t < bounds.size; ++t) {
-      writer_at[w] = reader_at[t - w] = t;
-      w += (order[t] >= arcs) == Item::kTransposed;
-    }
-
-    const int64_t offset = int64_t(head) * q.values.width;
-    const int bytes = std::min<int>(q.values.width * sizeof(T), 512);
-    const auto entry = [&](int item, int arc, int below, int above) EGAT_INLINE {
-      const int64_t at = int64_t(item) * q.factor.heads;
-      const Entry made{arc, q.line.edge_of(arc), below, above, up[at], down[at]};
-      if constexpr (Mode != SweepMode::mass)  // memory would otherwise stand idle here
-        for (int byte = 0; byte < bytes; byte += 64)
-          __builtin_prefetch(reinterpret_cast<const char*>(summed(q, made) + offset) + byte, 0, 2);
-      return made;
-    };
-    for (int i = 0; i < w; ++i) {
-      const int t = writer_at[i], item = order[t];
-      writer[i] = entry(item, item - Item::kTransposed * arcs, -(i > bounds.first[t]), -(i + 1 < bounds.end[t]));
-    }
-    int r = 0;
-    for (int i = 0; i < bounds.size - w; ++i) {
-      const int t = reader_at[i], item = order[t], before = t - i;
-      const int below = before & -(before > bounds.first[t]), above = std::max(before, kStretch * (before >= bounds.end[t]));
-      const Entry made = entry(item, item - !Item::kTransposed * arcs, below, above);
-      reader[r] = made;
-      r += q.side < 0 && !q.accumulate ? 1 : Item(q, item).reads & ((!q.accumulate) | (made.up != 0) | (made.down != 0));
-    }
-    writers = w, readers = r;
-  }
-
-  int64_t offset(const Panel& panel) const { return int64_t(head) * p.values.width + panel.offset; }
-  static EGAT_FN const T* summed(const Sweep& q, const Entry& e) {
-    return Item::summed(q).template row<T>(Item::kTransposed ? e.edge : q.line.feature.data[e.arc]);
-  }
-  static EGAT_FN const T* partner(const Sweep& q, const Entry& e) {
-    return Item::partner(q).template row<T>(Item::kTransposed ? q.line.feature.data[e.arc] : e.edge);
-  }
-  EGAT_FN R scalar(const Entry& e) const { return Item::kTransposed ? p.delta.load<R>(e.edge, head) : 1; }
-
-  // Entry k of the upward table sums the writers before k, and entry k of the downward one those from k on.
-  // Entries 0 and kStretch are what came from outside.
-  void scalar_tables(R up, R down) {
-    using Mask = std::conditional_t<sizeof(R) == 4, int32_t, int64_t>;
-    const auto unless_restart = [](R sum, int goes_on) { return bit_cast<R>(bit_cast<Mask>(sum) & goes_on); };
-    scalar_up[0] = up, scalar_down[writers] = scalar_down[kStretch] = down;
-    for (int i = 0, j = writers - 1; j >= 0; ++i, --j) {
-      scalar_up[i + 1] = up = unless_restart(up, writer[i].below) + writer[i].up * scalar(writer[i]);
-      scalar_down[j] = down = unless_restart(down, writer[j].above) + writer[j].down * scalar(writer[j]);
-    }
-  }
-
-  EGAT_FN void store_pair(const Entry& e, R above, R below, bool add) const {
-    R *high = p.pair.at<R>(e.arc, head), *low = p.pair.at<R>(p.line.arcs() + e.arc, head);
-    *high = e.down * above + (add ? *high : 0);
-    *low = e.up * below + (add ? *low : 0);
-  }
-
-  template <class Tile>
-  __attribute__((noinline)) void totals(const Panel panel, Carry<R> out) const {
-    const Sweep q = p;
-    const int64_t at = offset(panel);
-    Tile sum = Tile::zero();
-    for (int i = 0; i < writers; ++i) {
-      Tile::prefetch(summed(q, writer[std::min(i + kAhead, writers - 1)]) + at);
-      sum = sum + Tile::load(summed(q, writer[i]) + at, panel.width) * writer[i].up;
-    }
-    sum.store(out.up + panel.offset, panel.width);
-    sum = Tile::zero();
-    for (int i = 0; i < writers; ++i) sum = sum + Tile::load(summed(q, writer[i]) + at, panel.width) * writer[i].down;
-    sum.store(out.down + panel.offset, panel.width);
-  }
-
-  template <class Tile>
-  __attribute__((noinline)) void channels(const Panel panel, const Carry<R> carry) const {
-    const Sweep q = p;
-    const int width = panel.width;
-    const int64_t at = offset(panel);
-    const auto prefetch_reader = [&](int i) EGAT_INLINE {
-      Tile::prefetch(summed(q, reader[i]) + at);
-      if constexpr (Mode != SweepMode::forward) Tile::prefetch(partner(q, reader[i]) + at);
-      if constexpr (Mode != SweepMode::probe) Tile::prefetch(q.out.row<T>(reader[i].edge) + at);
-    };
-
-    Tile up[kStretch + 1], down[kStretch + 1];
-    Tile sum = up[0] = carry.up ? Tile::load(carry.up + panel.offset, width) : Tile::zero();
-    for (int i = 0; i < writers; ++i) {
-      Tile::prefetch(summed(q, writer[std::min(i + kAhead, writers - 1)]) + at);
-      up[i + 1] = sum = sum.masked(writer[i].below) + Tile::load(summed(q, writer[i]) + at, width) * writer[i].up;
-    }
-    for (int i = 0; i < std::min(kAhead, readers); ++i) prefetch_reader(i);
-    sum = down[writers] = down[kStretch] = carry.down ? Tile::load(carry.down + panel.offset, width) : Tile::zero();
-    for (int i = writers - 1; i >= 0; --i)
-      down[i] = sum = sum.masked(writer[i].above) + Tile::load(summed(q, writer[i]) + at, width) * writer[i].down;
-
-    const auto fresh = Tile::fresh_lanes(width);
-    const bool later_panel = panel.offset > 0;
-    const R slope = q.line.slope;
-    for (int i = 0; i < readers; ++i) {
-      prefetch_reader(std::min(i + kAhead, readers - 1));
-      const Entry e = reader[i];
-      const Tile &below = up[e.below], &above = down[e.above];
-      if constexpr (Mode == SweepMode::probe) {
-        const Tile grad = Tile::load(partner(q, e) + at, width);
-        store_pair(e, grad.dot(above, fresh), grad.dot(below, fresh), q.accumulate || later_panel);
-        if (q.accumulate || e.arc != e.edge) continue;
-        R* self = q.self_dot.at<R>(e.edge, head);
-        *self = grad.dot(Tile::load(summed(q, e) + at, width), fresh) + (later_panel ? *self : 0);
-      } else {
-        if constexpr (Mode == SweepMode::transposed) {
-          const R dot = (below * e.up + above * (slope * e.down)).dot(Tile::load(partner(q, e) + at, width), fresh);
-          const R deltas = e.up * scalar_up[e.below] + slope * e.down * scalar_down[e.above];
-          *q.grad_key.at<R>(e.edge, head) += dot - (later_panel ? 0 : deltas);
-        }
-        T* out = q.out.row<T>(e.edge) + at;
-        const R keep = q.accumulate ? 1 : q.keep.load<R>(e.edge, head);
-        (Tile::load(q.accumulate ? out : summed(q, e) + at, width) * keep + below * e.up + above * e.down).store(out, width);
-      }
-    }
-  }
-
-  void run(const Panels<T>& panels, Carry<R> carry) {
-    if (!readers) return;
-    if constexpr (kScalar) scalar_tables(carry.up ? carry.up[p.values.width] : 0, carry.up ? carry.down[p.values.width] : 0);
-    if constexpr (Mode == SweepMode::mass) {
-      for (int i = 0; i < readers; ++i)
-        store_pair(reader[i], scalar_down[reader[i].above], scalar_up[reader[i].below], p.accumulate);
-    } else {
-      panels.each([&](auto tile, const Panel& panel) { channels<typename decltype(tile)::type>(panel, carry); });
-    }
-  }
-
-  // A vertex of several stretches: sum each, turn the sums into carries, then run each. Summing in two levels also
-  // keeps a hub's rounding error small. `room` holds two sums for each stretch, and for two more.
-  void run_long(const Panels<T>& panels, int begin, int end, int of_head, R* room) {
-    const int count = ceil_div(end - begin, kStretch), size = p.values.width + 1;
-    const auto sums = [&](int64_t index) { return Carry<R>{room + 2 * (index + 1) * size, room + (2 * index + 3) * size}; };
-    Bounds bounds;
-    bounds.add(kStretch, -1, kStretch + 1);
-    const auto take = [&](int index) {
-      bounds.begin = begin + index * kStretch;
-      bounds.size = std::min(kStretch, end - bounds.begin);
-      decode(bounds, of_head);
-    };
-    std::fill_n(room, 2 * size * (int64_t(count) + 2), R(0));
-    for (int index = 0; index < count; ++index) {
-      take(index);
-      if constexpr (kScalar) {
-        scalar_tables(0, 0);
-        sums(index).up[size - 1] = scalar_up[writers], sums(index).down[size - 1] = scalar_down[0];
-      }
-      if constexpr (Mode != SweepMode::mass)
-        panels.each([&](auto tile, const Panel& panel) { totals<typename decltype(tile)::type>(panel, sums(index)); });
-    }
-    for (int i = 1, j = count - 2; j >= 0; ++i, --j)
-      for (int c = 0; c < size; ++c) sums(i).up[c] += sums(i - 1).up[c], sums(j).down[c] += sums(j + 1).down[c];
-    for (int index = count - 1; index >= 0; --index) {
-      if (index < count - 1) take(index);
-      run(panels, {sums(index - 1).up, sums(index + 1).down});
-    }
-  }
-};
-
-template <class T, SweepMode Mode>
-void sweep(const Sweep& p, const Context& context) {
-  const Line& line = p.line;
-  const Groups& writers = SweepItem<Mode>::kTransposed ? line.src : line.dst;
-  const Panels<T> panels(std::max(p.values.width, 1));
-  const size_t room = line.longest() > kStretch ? 2 * size_t(p.values.width + 1) * (line.longest() / kStretch + 3) : 0;
-  Real<T>* rooms = context.scratch<Real<T>>(room * context.threads);
-
-  parallel_vertices(context, line, p.factor.heads, 2 * p.values.width + 16, [&](Range vertices, Range heads, int thread) {
-    Stretch<T, Mode> stretch(p);
-    for (int vertex = vertices.begin; vertex < vertices.end;) {
-      Bounds bounds;
-      bounds.begin = line.start(vertex);
-      const int first = vertex, base = writers.ptr[vertex];
-      for (; vertex < vertices.end && line.start(vertex + 1) - bounds.begin <= kStretch; ++vertex)
-        bounds.add(line.start(vertex + 1) - line.start(vertex), writers.ptr[vertex] - base, writers.ptr[vertex + 1] - base);
-      const bool is_long = vertex == first;
-      vertex += is_long;
-      for (int head = heads.begin; head < heads.end; ++head) {
-        if (is_long) {
-          stretch.run_long(panels, bounds.begin, line.start(vertex), head, rooms + room * thread);
-        } else {
-          stretch.decode(bounds, head);
-          stretch.run(panels, {});
-        }
-      }
-    }
-  });
-}
-
-template <SweepMode Mode>
-void sweep_rows(const Sweep& p, const Context& context) {
-  with_dtype(p.values.dtype, [&](auto type) { sweep<typename decltype(type)::type, Mode>(p, context); });
-}
+constexpr int kStretch = 64;  // Small vertices are taken together up to this many keys, or queries.
+// Up to this many keys, counting the smaller ones with vector compares beats sorting, because it never branches.
+constexpr int kMostCounted = std::max(kPiece, 4 * kVectorBytes);
 
 }  // namespace
 
-void run(const Sweep& p, const Context& context) {
-  switch (p.mode) {
-    case SweepMode::forward: return sweep_rows<SweepMode::forward>(p, context);
-    case SweepMode::probe: return sweep_rows<SweepMode::probe>(p, context);
-    case SweepMode::transposed: return sweep_rows<SweepMode::transposed>(p, context);
-    case SweepMode::mass:
-      return with_real(p.factor.dtype, [&](auto real) { sweep<typename decltype(real)::type, SweepMode::mass>(p, context); });
+template <class A>
+Sweep<A>::Capacity::Capacity(const LineAttention& p)
+    : keys(std::max(max_degree(p.dst), kStretch)), queries(std::max(max_degree(p.src), kStretch)),
+      pieces(keys / kPiece + queries / kPiece + 1) {}
+
+template <class A>
+Sweep<A>::Sweep(const LineAttention& p, const Capacity& capacity, char* memory) : p(p) {
+  // Loops over vectors run past an array's end, so each has room for one more vector.
+  const auto carve = [&](int64_t count, auto*&... arrays) {
+    const auto one = [&](auto*& array) {
+      array = reinterpret_cast<std::decay_t<decltype(array)>>(reinterpret_cast<uintptr_t>(memory) + used_);
+      used_ += ceil_div<size_t>((count + 1 + kLanes) * sizeof(*array), 64) * 64;
+    };
+    (one(arrays), ...);
+  };
+  carve(capacity.keys, keys.id, keys.goes_on, keys.row, keys.high, keys.low, high_mass, low_mass, sorted_score_, second_score_);
+  carve(capacity.keys, unsorted_.begin, keys.top, unsorted_.rank, keys.vertex, unsorted_.bits, unsorted_.score);
+  carve(capacity.queries, queries.id, queries.edge, queries.split, queries.top, queries.own, queries.high, queries.low, by_split);
+  carve(capacity.queries, queries.top_weight, queries.own_weight, queries.self_weight, queries.top_score, queries.self_score);
+  carve(capacity.queries, queries.earlier_weight, query_.position, queries.row, query_.begin, query_.end, query_.own);
+  carve(capacity.queries, query_.far_end, query_.vertex, query_.score, query_.second_score, query_.own_high, query_.own_low);
+  carve(capacity.queries, query_.high_mass, query_.low_mass, query_.max_logit, query_.total);
+  for (A*& array : per_key) carve(capacity.keys, array);
+  for (double*& array : wide_per_key) carve(capacity.keys, array);
+  for (A*& array : per_query) carve(capacity.queries, array);
+  carve(capacity.pieces, pieces);
+  carve(capacity.pieces > 1 ? 3 * (capacity.pieces + 2) * p.value.width : 0, carries);
+  A *zeros, *spare;
+  carve(p.value.row_size(), zeros);
+  carve(4 * capacity.keys, spare);
+  zeros_ = zeros, spare_ = spare;
+  if (memory) std::fill_n(zeros, p.value.row_size(), A(0));
+}
+
+template <class A>
+Range Sweep<A>::take_stretch(Range& vertices, int side) {
+  const int32_t *key_ptr = p.dst.rowptr, *query_ptr = p.src.rowptr;
+  const int first = vertices.begin;
+  int end = first + 1;
+  while (end < vertices.end && key_ptr[end + 1] - key_ptr[first] <= kStretch && query_ptr[end + 1] - query_ptr[first] <= kStretch) ++end;
+  vertices.begin = end;
+
+  first_key_ = key_ptr[first], num_keys = key_ptr[end] - first_key_;
+  const int32_t* key_ids = p.dst.perm + first_key_;
+  for (int k = 0; k < num_keys; ++k) {
+    const int vertex = p.dst.index.data[key_ids[k]];
+    keys.vertex[k] = vertex, unsorted_.begin[k] = key_ptr[vertex] - first_key_, keys.top[k] = key_ptr[vertex + 1] - 1 - first_key_;
+    __builtin_prefetch(p.key_score.at<A>(row_of(p, edge_of(p, key_ids[k])), 0));
+  }
+  for (int k = 0; k < num_keys; ++k) keys.goes_on[k] = -(k < keys.top[k]);
+  keys.row[num_keys] = zeros_;
+
+  int q = 0;
+  for (int position = query_ptr[first]; position < query_ptr[end]; ++position) {
+    const int id = p.src.perm[position], edge = edge_of(p, id), vertex = p.src.index.data[id], far_end = p.dst.index.data[id];
+    if (side >= 0 && side_of(p, id) != side) continue;
+    const int begin = key_ptr[vertex] - first_key_, keys_end = key_ptr[vertex + 1] - first_key_;
+    queries.id[q] = id, queries.edge[q] = edge, queries.top[q] = begin < keys_end ? keys_end - 1 : num_keys;
+    query_.position[q] = position, queries.row[q] = row_of(p, edge), query_.vertex[q] = vertex, query_.far_end[q] = far_end;
+    query_.begin[q] = begin, query_.end[q] = keys_end, query_.own[q] = -1;
+    if (meets_itself(p, id)) {
+      const int key_id = vertex == far_end ? id : id == edge ? edge + p.num_edges : edge;
+      query_.own[q] = std::lower_bound(key_ids + begin, key_ids + keys_end, key_id) - key_ids;
+    }
+    __builtin_prefetch(p.query_score.at<A>(queries.row[q], 0));
+    __builtin_prefetch(p.key_score.at<A>(queries.row[q], 0));
+    __builtin_prefetch(p.via_score.at<A>(far_end, 0));
+    __builtin_prefetch(p.softmax.at<A>(max_logit_row(edge), 0));
+    ++q;
+  }
+  num_queries = q;
+  return {first, end};
+}
+
+template <class A>
+void Sweep<A>::gather_scores(int head) {
+  const LineAttention in = p;
+  const int32_t* key_ids = in.dst.perm + first_key_;
+  for (int k = 0; k < num_keys; ++k) unsorted_.score[k] = in.key_score.load<A>(row_of(in, edge_of(in, key_ids[k])), head);
+  for (int q = 0; q < num_queries; ++q) {
+    const A score = in.query_score.load<A>(queries.row[q], head), via = in.via_score.load<A>(query_.vertex[q], head);
+    query_.score[q] = score + via;
+    queries.self_score[q] = self_score(in, score, in.key_score.load<A>(queries.row[q], head), via, in.via_score.load<A>(query_.far_end[q], head));
   }
 }
+
+// A key's rank is its place among its vertex's keys.
+template <class A>
+void Sweep<A>::rank_keys() {
+  if (num_keys > kMostCounted) return rank_hub_keys(unsorted_.score, num_keys, unsorted_.rank, spare_);
+  Signed *bits = unsorted_.bits, *vertex = keys.vertex;
+  for (int k = 0; k < num_keys; ++k) bits[k] = Signed(sort_bits(unsorted_.score[k])) ^ std::numeric_limits<Signed>::min();
+  Mask lane{};
+  for (int i = 0; i < kLanes; ++i) lane[i] = i;
+  for (int first = 0; first < num_keys; first += kLanes) {
+    const Mask mine = load_lanes<Mask>(bits + first), my_vertex = load_lanes<Mask>(vertex + first), number = lane + first;
+    Mask rank{};
+    for (int k = unsorted_.begin[first], last = keys.top[std::min(num_keys, first + kLanes) - 1]; k <= last; ++k)
+      rank = (my_vertex == vertex[k]) & ((mine > bits[k]) | ((mine == bits[k]) & (number > k))) ? rank + 1 : rank;
+    store_lanes(unsorted_.rank + first, __builtin_convertvector(rank, Vector<int32_t, kLanes>));
+  }
+}
+
+// It leaves in `split` the number of the vertex's keys that are on the query's low branch.
+template <class A>
+void Sweep<A>::find_splits() {
+  if (num_keys > kMostCounted) {
+    for (int k = 0; k < num_keys; ++k) sorted_score_[unsorted_.rank[k]] = unsorted_.score[k];
+    // The queries' binary searches advance together, so that their loads overlap.
+    std::fill_n(queries.split, num_queries, 0);
+    for (int step = 1 << (31 - __builtin_clz(num_keys)); step; step /= 2)
+      for (int q = 0; q < num_queries; ++q) {
+        const int next = std::min(queries.split[q] + step, num_keys);
+        queries.split[q] = query_.score[q] + sorted_score_[next - 1] > 0 ? queries.split[q] : next;
+      }
+    return;
+  }
+  for (int first = 0; first < num_queries; first += kLanes) {
+    const V mine = load_lanes<V>(query_.score + first);
+    const Mask my_vertex = load_lanes<Mask>(query_.vertex + first);
+    Mask count{};
+    for (int k = query_.begin[first], end = query_.end[std::min(num_queries, first + kLanes) - 1]; k < end; ++k)
+      count = (my_vertex == keys.vertex[k]) & ~(mine + unsorted_.score[k] > 0) ? count + 1 : count;
+    store_lanes(queries.split + first, __builtin_convertvector(count, Vector<int32_t, kLanes>));
+  }
+}
+
+template <class A>
+void Sweep<A>::sort(int head, int side) {
+  gather_scores(head);
+  int32_t *ranks = p.order.data + int64_t(head) * p.dst.nnz + first_key_, *splits = p.order.data + int64_t(p.heads + head) * p.dst.nnz;
+  if (side == 0) rank_keys(), std::copy_n(unsorted_.rank, num_keys, ranks);
+  else std::copy_n(ranks, num_keys, unsorted_.rank);
+  find_splits();
+  for (int q = 0; q < num_queries; ++q) splits[query_.position[q]] = queries.split[q];
+  arrange();
+}
+
+template <class A>
+void Sweep<A>::recall(int head) {
+  gather_scores(head);
+  const int32_t* splits = p.order.data + int64_t(p.heads + head) * p.dst.nnz;
+  std::copy_n(p.order.data + int64_t(head) * p.dst.nnz + first_key_, num_keys, unsorted_.rank);
+  for (int q = 0; q < num_queries; ++q) queries.split[q] = splits[query_.position[q]];
+  arrange();
+}
+
+// From the ranks and counts to the sorted keys with their factors, and each query's places among them.
+template <class A>
+void Sweep<A>::arrange() {
+  const int size = num_keys, element = bytes_of(p.value.dtype);
+  const int32_t* key_ids = p.dst.perm + first_key_;
+  for (int k = 0; k < size; ++k) {
+    const int place = unsorted_.begin[k] + unsorted_.rank[k], id = key_ids[k];
+    keys.id[place] = id, sorted_score_[place] = unsorted_.score[k];
+    keys.row[place] = static_cast<const char*>(p.value.data) + row_of(p, edge_of(p, id)) * p.value.stride * element;
+  }
+  for (int k = 0; k < size; ++k) second_score_[k] = sorted_score_[std::max(keys.top[k] - 1, unsorted_.begin[k])];
+  const V slope = splat<V>(p.slope);
+  for (int k = 0; k < size; k += kLanes) {
+    const V below = load_lanes<V>(sorted_score_ + k) - load_lanes<V>(second_score_ + k);
+    const Mask is_top = __builtin_convertvector(load_lanes<Vector<int32_t, kLanes>>(keys.goes_on + k), Mask) == 0;
+    store_lanes(keys.high + k, is_top ? V{} : exp_negative(below));
+    store_lanes(keys.low + k, is_top ? V{} : exp_negative(slope * below));
+  }
+  keys.high[size] = keys.low[size] = high_mass[size] = low_mass[0] = 0;
+  scan_vertices(*this, keys.low, low_mass + 1, keys.high, high_mass);
+
+  sorted_score_[size] = lowest<A>();
+  for (int q = 0; q < num_queries; ++q) {
+    const int begin = query_.begin[q], top = queries.top[q], unsorted_own = query_.own[q];
+    const int split = queries.split[q] = top < size ? std::min(begin + queries.split[q], top) : size;
+    const int own = unsorted_own < 0 ? -1 : begin + unsorted_.rank[unsorted_own];
+    queries.own[q] = own < 0 || own == top ? size : own;
+    queries.top_score[q] = query_.score[q] + sorted_score_[own == top ? size : top];
+    query_.second_score[q] = query_.score[q] + sorted_score_[query_.end[q] - begin > 1 ? top - 1 : size];
+    query_.high_mass[q] = high_mass[split], query_.low_mass[q] = low_mass[split];
+    query_.own_high[q] = keys.high[own >= split ? own : size], query_.own_low[q] = keys.low[own >= 0 && own < split ? own : size];
+  }
+  cut_pieces();
+}
+
+template <class A>
+void Sweep<A>::cut_pieces() {
+  num_pieces = 0;
+  if (num_keys <= kPiece && num_queries <= kPiece) {
+    for (int q = 0; q < num_queries; ++q) by_split[q] = q;
+    pieces[num_pieces++] = {{0, num_keys}, {0, num_queries}};
+    return;
+  }
+  int32_t* start = static_cast<int32_t*>(spare_);
+  std::fill_n(start, num_keys + 1, 0);
+  for (int q = 0; q < num_queries; ++q) ++start[queries.split[q]];
+  for (int k = 0, total = 0; k <= num_keys; ++k) total += std::exchange(start[k], total);
+  for (int q = 0; q < num_queries; ++q) by_split[start[queries.split[q]]++] = q;
+
+  for (int key = 0, query = 0; key < num_keys || query < num_queries;) {
+    int key_end = std::min(key + kPiece, num_keys);
+    const int query_end = std::min(query + kPiece, start[key_end]);
+    if (query_end < start[key_end]) key_end = queries.split[by_split[query_end]];
+    pieces[num_pieces++] = {{std::exchange(key, key_end), key_end}, {std::exchange(query, query_end), query_end}};
+  }
+}
+
+// The two functions give a vector of queries' max_logit and total, from what this vertex adds to them.
+template <class A>
+template <class MaxLogit, class Total>
+void Sweep<A>::weigh(MaxLogit max_logit_of, Total total_of) {
+  const V slope = splat<V>(p.slope);
+  for (int q = 0; q < num_queries; q += kLanes) {
+    const auto at = [q](const A* array) EGAT_INLINE { return load_lanes<V>(array + q); };
+    const V second = at(query_.second_score), strong = line_logit(second, slope), weak = smaller(second, second * slope);
+    const V top_logit = line_logit(at(queries.top_score), slope), self_logit = line_logit(at(queries.self_score), slope);
+    const V max_logit = max_logit_of(q, larger(larger(self_logit, top_logit), strong));
+    const V stronger = exp_negative(strong - max_logit), weaker = exp_negative(weak - max_logit);
+    const V high = second > 0 ? stronger : weaker, low = second > 0 ? weaker : stronger;
+    const V top = exp_negative(top_logit - max_logit), self = exp_negative(self_logit - max_logit);
+    const V own = high * at(query_.own_high) + low * at(query_.own_low);
+    const V pairs = high * at(query_.high_mass) + low * at(query_.low_mass) - own + top;
+    const V inverse = A(1) / total_of(q, max_logit, pairs, self);
+    store_lanes(queries.high + q, high * inverse), store_lanes(queries.low + q, low * inverse);
+    store_lanes(queries.top_weight + q, top * inverse), store_lanes(queries.own_weight + q, own * inverse);
+    store_lanes(queries.self_weight + q, self * inverse);
+  }
+}
+
+template <class A>
+void Sweep<A>::normalise(int head, int side) {
+  if (side) load_statistics(head);
+  const auto max_logit = [&](int q, V largest) EGAT_INLINE { return side ? larger(largest, load_lanes<V>(query_.max_logit + q)) : largest; };
+  const auto total = [&](int q, V max, V pairs, V self) EGAT_INLINE {
+    const V earlier = side ? load_lanes<V>(query_.total + q) * exp_negative(load_lanes<V>(query_.max_logit + q) - max) : self;
+    store_lanes(query_.max_logit + q, max), store_lanes(query_.total + q, earlier + pairs);
+    if (side) store_lanes(queries.earlier_weight + q, earlier / (earlier + pairs));
+    return earlier + pairs;
+  };
+  weigh(max_logit, total);
+  const Scalars softmax = p.softmax;
+  for (int q = 0; q < num_queries; ++q) {
+    const int edge = queries.edge[q];
+    softmax.store(max_logit_row(edge), head, query_.max_logit[q]), softmax.store(total_row(edge), head, query_.total[q]);
+    softmax.store(self_weight_row(edge), head, queries.self_weight[q]);
+  }
+}
+
+template <class A>
+void Sweep<A>::reweigh(int head) {
+  load_statistics(head);
+  weigh([&](int q, V) EGAT_INLINE { return load_lanes<V>(query_.max_logit + q); },
+        [&](int q, V, V, V) EGAT_INLINE { return load_lanes<V>(query_.total + q); });
+}
+
+template <class A>
+void Sweep<A>::load_statistics(int head) {
+  const Scalars softmax = p.softmax;
+  for (int q = 0; q < num_queries; ++q) {
+    const int edge = queries.edge[q];
+    query_.max_logit[q] = softmax.load<A>(max_logit_row(edge), head), query_.total[q] = softmax.load<A>(total_row(edge), head);
+  }
+}
+
+template class Sweep<float>;
+template class Sweep<double>;
 
 }  // namespace egat

@@ -15,9 +15,9 @@ struct Panel {
   int offset, width, lanes, vectors, head_width;
 };
 
-template <class R, int L, int N>
+template <class A, int L, int N>
 struct Tile {
-  using V = Vector<R, L>;
+  using V = Vector<A, L>;
   static constexpr int kLanes = L, kVectors = N;
   V v[N];
 
@@ -36,26 +36,28 @@ struct Tile {
   EGAT_FN void store(T* to, int width) const {
     EGAT_UNROLL for (int i = 0; i < N; ++i) egat::store<L>(to + (i < N - 1 ? i * L : width - L), v[i]);
   }
-  template <class T>
+  // With a `Locality` of 2 the lines stop in the second-level cache.
+  template <int Locality = 3, class T>
   static EGAT_FN void prefetch(const T* from) {
     EGAT_UNROLL for (unsigned byte = 0; byte < N * L * sizeof(T); byte += 64)
-      __builtin_prefetch(reinterpret_cast<const char*>(from) + byte);
+      __builtin_prefetch(reinterpret_cast<const char*>(from) + byte, 0, Locality);
   }
 
   EGAT_FN Tile operator+(const Tile& other) const { return of([&](int i) EGAT_INLINE { return v[i] + other.v[i]; }); }
-  EGAT_FN Tile operator*(R scale) const { return of([&](int i) EGAT_INLINE { return v[i] * scale; }); }
+  EGAT_FN Tile operator-(const Tile& other) const { return of([&](int i) EGAT_INLINE { return v[i] - other.v[i]; }); }
+  EGAT_FN Tile operator*(A scale) const { return of([&](int i) EGAT_INLINE { return v[i] * scale; }); }
 
-  // Itself if `keep` is -1 and zero if it is 0, even where it holds NaN.
-  EGAT_FN Tile masked(int keep) const {
+  // It is itself if `mask` is -1, and zero if that is 0, even where it holds NaN.
+  EGAT_FN Tile masked(int mask) const {
     using Mask = decltype(V{} < V{});
-    return of([&](int i) EGAT_INLINE { return bit_cast<V>(bit_cast<Mask>(v[i]) & keep); });
+    return of([&](int i) EGAT_INLINE { return bit_cast<V>(bit_cast<Mask>(v[i]) & mask); });
   }
 
   // The lanes of the last vector that are not repeats.
   static EGAT_FN auto fresh_lanes(int width) {
     V lane{};
-    EGAT_UNROLL for (int i = 0; i < L; ++i) lane[i] = R(i);
-    return lane >= R(N * L - width);
+    EGAT_UNROLL for (int i = 0; i < L; ++i) lane[i] = A(i);
+    return lane >= A(N * L - width);
   }
   // A vector whose lanes sum to the dot product.
   template <class Mask>
@@ -68,8 +70,6 @@ struct Tile {
     }
     return even;
   }
-  template <class Mask>
-  EGAT_FN R dot(const Tile& other, Mask fresh) const { return sum_lanes(products(other, fresh)); }
 };
 
 // The same panel of G neighbouring heads. Narrow heads go through a loop together, and share its cost.
@@ -105,7 +105,7 @@ struct Band {
     return of([&](int g) EGAT_INLINE { return Tile::of([&](int i) EGAT_INLINE { return fn(head[g].v[i], other.head[g].v[i]); }); });
   }
   EGAT_FN Band operator+(const Band& other) const { return of([&](int g) EGAT_INLINE { return head[g] + other.head[g]; }); }
-  // Each head times its own weight.
+  // It multiplies each head by its own weight.
   EGAT_FN Band operator*(const Lane<V>* weight) const { return of([&](int g) EGAT_INLINE { return head[g] * weight[g]; }); }
 
   template <class Mask>
@@ -119,7 +119,7 @@ struct Band {
 // Cuts a head of `width` channels of storage type T into panels, and calls code compiled for each one's shape.
 template <class T>
 class Panels {
-  static constexpr int kLanes = kVectorBytes / sizeof(Real<T>);
+  static constexpr int kLanes = kVectorBytes / sizeof(Acc<T>);
   // Every shape is compiled separately; the less common cases get fewer, to keep the build short.
   static constexpr bool kCommon = std::is_same_v<T, float> || std::is_same_v<T, BFloat16>;
   static constexpr int kMost = !kCommon ? 2 : kVectorBytes == 32 ? 8 : 4;
@@ -132,7 +132,7 @@ class Panels {
     if constexpr (N > most) {
       if constexpr (L > 1) dispatch<(L > kNarrowest ? L / 2 : 1), 1>(panel, fn);
     } else if (panel.lanes == L && panel.vectors == N) {
-      fn(Tag<Tile<Real<T>, L, N>>{}, panel);
+      fn(Tag<Tile<Acc<T>, L, N>>{}, panel);
     } else {
       dispatch<L, N + 1>(panel, fn);
     }

@@ -1,5 +1,6 @@
 // What Python asks the module before it runs anything.
 #include <map>
+#include <utility>
 
 #include "launch.cuh"
 
@@ -8,14 +9,14 @@ namespace egat {
 Tuning tuning;
 
 namespace {
-__global__ void probe_kernel() {}
+__global__ void empty_kernel() {}
 }  // namespace
 
-std::string obstacle(int device) {
+std::string why_unavailable(int device) {
   try {
     const OnDevice guard(device);
     cudaFuncAttributes attributes;
-    check(cudaFuncGetAttributes(&attributes, probe_kernel));  // fails if the driver or the card does not fit the build
+    check(cudaFuncGetAttributes(&attributes, empty_kernel));  // This fails if the driver or the card does not fit the build.
     return "";
   } catch (const std::runtime_error& error) {
     cudaGetLastError();
@@ -24,22 +25,26 @@ std::string obstacle(int device) {
 }
 
 int tune(const std::string& name, int value) {
-  struct Range {
+  struct Setting {
     int Tuning::*field;
-    int least, most;
+    int least, most, step;
   };
-  static const std::map<std::string, Range> ranges = {
-      {"gather_tile", {&Tuning::gather_tile, 4, 4096}}, {"group_lanes", {&Tuning::group_lanes, 1, kWarp}},
-      {"long_group", {&Tuning::long_group, 4, 4096}},   {"sort_run", {&Tuning::sort_run, 2, 1024}},
-      {"sort_fan", {&Tuning::sort_fan, 2, 64}},         {"dots_parts", {&Tuning::dots_parts, 1, 1 << 16}},
+  static const std::map<std::string, Setting> settings = {
+      {"hub_degree", {&Tuning::hub_degree, 4, 1 << 30, 1}},
+      {"sum_chunk", {&Tuning::sum_chunk, 1, 4096, 1}},
+      {"sweep_chunk", {&Tuning::sweep_chunk, 2, 4096, 1}},
+      {"tile_threads", {&Tuning::tile_threads, kWarp, kMaxTileThreads, kWarp}},
+      {"sort_run", {&Tuning::sort_run, 2, 1024, 1}},
+      {"sort_fan", {&Tuning::sort_fan, 2, 64, 1}},
+      {"score_parts", {&Tuning::score_parts, 1, 1 << 16, 1}},
   };
-  const auto found = ranges.find(name);
-  if (found == ranges.end()) throw std::invalid_argument("no tuning parameter is called " + name);
-  const Range& range = found->second;
-  if (value < range.least || value > range.most || (value & (value - 1)))
-    throw std::invalid_argument(name + " must be a power of two from " + std::to_string(range.least) + " to " +
-                                std::to_string(range.most));
-  return std::exchange(tuning.*range.field, value);
+  const auto found = settings.find(name);
+  if (found == settings.end()) throw std::invalid_argument("no tuning value is called " + name);
+  const auto [field, least, most, step] = found->second;
+  if (value < least || value > most || value % step)
+    throw std::invalid_argument(name + " must run from " + std::to_string(least) + " to " + std::to_string(most) +
+                                " in steps of " + std::to_string(step));
+  return std::exchange(tuning.*field, value);
 }
 
 }  // namespace egat

@@ -14,15 +14,17 @@ namespace egat {
 
 constexpr int kWarp = 32;
 constexpr unsigned kWholeWarp = 0xffffffffu;
+constexpr int kMaxTileThreads = 320;  // With more, a multiprocessor's registers would hold only one block.
 
-// All are powers of two. A change may alter the order of sums, and nothing else.
+// A change may alter the order of sums, and nothing else.
 struct Tuning {
-  int gather_tile = 32;   // fewest arcs in a tile of a long group
-  int group_lanes = 4;    // threads for one head of a short group's scores
-  int long_group = 64;    // arcs from which a group's scores get a block per head
-  int sort_run = 64;      // items ranked by counting in the first sorting pass
-  int sort_fan = 16;      // runs merged in each later pass
-  int dots_parts = 2048;  // most partial sums of an attention vector's gradient
+  int hub_degree = 512;    // A row of this many edges is a hub.
+  int sum_chunk = 128;     // A hub's weighted sum is split into chunks of this many edges.
+  int sweep_chunk = 32;    // In the line block, a hub's sorted edges are cut into chunks of this many.
+  int tile_threads = 320;  // Each block of the line block has this many threads, and up to four take one edge.
+  int sort_run = 64;       // The first sorting pass ranks this many edges by counting.
+  int sort_fan = 16;       // Each later pass merges this many runs.
+  int score_parts = 1024;  // An attention vector's gradient has at most this many partial sums.
 };
 extern Tuning tuning;
 
@@ -76,28 +78,6 @@ struct Quotient {
 
   __device__ __forceinline__ Quotient(int64_t index, int size)
       : whole(index >> 32 ? index / size : unsigned(index) / unsigned(size)), rest(int(index - whole * size)) {}
-};
-
-// `size` neighbouring lanes of a warp, a power of two, that work together. Teams of one warp may diverge.
-struct Lanes {
-  int size, rank;
-  unsigned mask;
-
-  __device__ __forceinline__ explicit Lanes(int size)
-      : size(size), rank(threadIdx.x & (size - 1)), mask(kWholeWarp >> (kWarp - size) << (threadIdx.x % kWarp - rank)) {}
-
-  // This team's number, when `thread` is this thread's.
-  __device__ __forceinline__ int64_t number(int64_t thread) const { return thread >> (__ffs(size) - 1); }
-
-  template <class V>
-  __device__ __forceinline__ V sum(V value) const {
-    for (int step = size / 2; step > 0; step /= 2) value += __shfl_xor_sync(mask, value, step);
-    return value;
-  }
-  __device__ __forceinline__ float max(float value) const {
-    for (int step = size / 2; step > 0; step /= 2) value = larger(value, __shfl_xor_sync(mask, value, step));
-    return value;
-  }
 };
 
 }  // namespace egat

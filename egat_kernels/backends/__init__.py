@@ -1,26 +1,27 @@
 """Chooses a back end for a device."""
 
+import contextlib
 import functools
 import warnings
 from collections.abc import Callable
 
 import torch
 
-from .base import BackendUnavailable, Kernels
-from .native import CpuKernels, CudaKernels
+from .interface import Backend, BackendUnavailable
+from .native import CpuBackend, CudaBackend
 
 NAMES = ("fused", "cpu", "cuda", "triton", "pyg")
 
 
-def _triton(device: torch.device) -> Kernels:
+def _triton(device: torch.device) -> Backend:
     try:
-        from .triton import TritonKernels  # importing Triton is slow, and it exists on Linux only
+        from .triton import TritonBackend  # importing Triton is slow, and it exists on Linux only
     except ImportError as error:
         raise BackendUnavailable(f"Triton did not load ({error})") from error
-    return TritonKernels(device)
+    return TritonBackend(device)
 
 
-FACTORIES: dict[str, Callable[[torch.device], Kernels]] = {"cpu": CpuKernels, "cuda": CudaKernels, "triton": _triton}
+FACTORIES: dict[str, Callable[[torch.device], Backend]] = {"cpu": CpuBackend, "cuda": CudaBackend, "triton": _triton}
 FASTEST_FIRST = {"cpu": ("cpu",), "cuda": ("cuda", "triton")}
 
 
@@ -31,7 +32,7 @@ def check_name(backend: str) -> str:
 
 
 @functools.cache
-def kernels_for(backend: str, device: torch.device) -> Kernels:
+def get_backend(backend: str, device: torch.device) -> Backend:
     try:
         return FACTORIES[backend](device)
     except BackendUnavailable as error:
@@ -39,12 +40,18 @@ def kernels_for(backend: str, device: torch.device) -> Kernels:
 
 
 @functools.cache
-def cpu_kernels(device: torch.device) -> Kernels | None:
-    """The ``cpu`` back end, if it can run on this device. Only it runs the records of :mod:`.cpu_only`."""
-    try:
-        return kernels_for("cpu", device)
-    except BackendUnavailable:
-        return None
+def fastest_backend(device: torch.device) -> Backend | None:
+    """The kernel back end that ``"fused"`` prefers on this device, if any can run."""
+    for name in FASTEST_FIRST.get(device.type, ()):
+        with contextlib.suppress(BackendUnavailable):
+            return get_backend(name, device)
+    return None
+
+
+def cpu_backend(device: torch.device) -> CpuBackend | None:
+    """The ``cpu`` back end, if it can run on this device."""
+    backend = fastest_backend(device) if device.type == "cpu" else None
+    return backend if isinstance(backend, CpuBackend) else None
 
 
 @functools.cache
@@ -54,7 +61,7 @@ def _resolve(backend: str, device: torch.device, dtype: torch.dtype) -> str:
     reasons = []
     for name in FASTEST_FIRST.get(device.type, ()) if backend == "fused" else (backend,):
         try:
-            kernels_for(name, device)
+            get_backend(name, device)
             if dtype == torch.float64 and name != "cpu":
                 raise BackendUnavailable(f"backend={name!r} cannot run: it has no float64 kernels")
             return name
@@ -80,7 +87,7 @@ def available_backends() -> list[str]:
 
     def works(name: str, device: torch.device) -> bool:
         try:
-            kernels_for(name, device)
+            get_backend(name, device)
         except BackendUnavailable:
             return False
         return True

@@ -2,14 +2,28 @@
 
 import functools
 import importlib
+from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 
 import torch
 from torch import Tensor
 
-from .base import BackendUnavailable, Kernels
+from ..internals import current_stream
+from .cpu_only import DegreeWeights, PlanPairs, UnsortedGcn
 from .fingerprint import fingerprint
+from .interface import Backend, BackendUnavailable
+from .passes import (
+    Aggregate,
+    AggregateGrad,
+    LineAttention,
+    LineAttentionGrad,
+    NodeAttention,
+    NodeAttentionGrad,
+    Plan,
+    PlanStats,
+)
+from .sorted_plan import plan_by_sorting
 
 HUGE_PAGE = 1 << 21
 
@@ -38,7 +52,9 @@ def instruction_set() -> str:
     return {"AVX512": "avx512", "AVX2": "avx2"}.get(torch.backends.cpu.get_cpu_capability(), "baseline")
 
 
-class NativeKernels(Kernels):
+class NativeBackend(Backend):
+    """csrc/binding.cpp defines the module's functions. Their kernels are in the files of the same names."""
+
     def __init__(self, device: torch.device, module: ModuleType) -> None:
         super().__init__(device)
         self.module = module
@@ -49,33 +65,72 @@ class NativeKernels(Kernels):
     def stream(self) -> int:
         return 0
 
-    def run(self, call: object) -> None:
-        kernel = getattr(self.module, type(call).__name__)
-        kernel(call, torch.get_num_threads(), self.device.index or 0, self.stream(), self.scratch)
+    def context(self) -> tuple[int, int, int, Callable[[int], Tensor]]:
+        """Where a call runs, and how it gets scratch memory."""
+        return torch.get_num_threads(), self.device.index or 0, self.stream(), self.scratch
+
+    def node_attention_forward(self, params: NodeAttention) -> None:
+        self.module.node_attention_forward(params, self.context())
+
+    def node_attention_backward(self, params: NodeAttentionGrad) -> None:
+        self.module.node_attention_backward(params, self.context())
+
+    def line_attention_forward(self, params: LineAttention) -> None:
+        self.module.line_attention_forward(params, self.context())
+
+    def line_attention_backward(self, params: LineAttentionGrad) -> None:
+        self.module.line_attention_backward(params, self.context())
+
+    def aggregate_forward(self, params: Aggregate) -> None:
+        self.module.aggregate_forward(params, self.context())
+
+    def aggregate_backward(self, params: AggregateGrad) -> None:
+        self.module.aggregate_backward(params, self.context())
 
 
-class CpuKernels(NativeKernels):
+class CpuBackend(NativeBackend):
+    saves_order = True
+
     def __init__(self, device: torch.device) -> None:
         if device.type != "cpu":
             raise BackendUnavailable(f"it needs CPU tensors, and these are on {device}")
         super().__init__(device, load(instruction_set()))
 
     def empty(self, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
-        tensor = Kernels.empty(self, shape, dtype)
+        tensor = torch.empty(size=shape, dtype=dtype, device=self.device)
         if tensor.nbytes > HUGE_PAGE:
             self.module.prefer_huge_pages(tensor.data_ptr(), tensor.nbytes)
         return tensor
 
+    def plan(self, params: Plan) -> PlanStats:
+        return PlanStats(*self.module.plan(params, self.context()))
 
-class CudaKernels(NativeKernels):
+    def plan_pairs(self, params: PlanPairs) -> None:
+        self.module.plan_pairs(params, self.context())
+
+    def degree_weights(self, params: DegreeWeights) -> None:
+        self.module.degree_weights(params, self.context())
+
+    def unsorted_gcn(self, params: UnsortedGcn) -> None:
+        self.module.unsorted_gcn(params, self.context())
+
+
+class CudaBackend(NativeBackend):
     def __init__(self, device: torch.device) -> None:
         if device.type != "cuda":
             raise BackendUnavailable(f"it needs CUDA tensors, and these are on {device}")
         super().__init__(device, load("cuda"))
-        if obstacle := self.module.obstacle(device.index):
-            raise BackendUnavailable(f"{obstacle} (the kernels were built for {self.module.architectures})")
+        if reason := self.module.why_unavailable(device.index):
+            raise BackendUnavailable(f"{reason} (the kernels were built for {self.module.architectures})")
 
     def stream(self) -> int:
-        return torch._C._cuda_getCurrentRawStream(
-            self.device.index
-        )  # as Triton does; a Stream object costs a launch's time
+        return current_stream(self.device.index)
+
+    def plan(self, params: Plan) -> PlanStats:
+        context = self.context()
+        return plan_by_sorting(
+            self,
+            params,
+            lambda sort: self.module.plan_keys(sort, context),
+            lambda sort: self.module.plan_rows(sort, context),
+        )

@@ -7,12 +7,12 @@ from torch import Tensor
 from torch.nn.functional import dropout
 from torch_geometric.utils import scatter
 
-from ..backends.base import accumulation_dtype
-from ..checks import check_choice, check_tensor
-from ..graph import Graph, derive
-from ..ops.arcs import Arcs
+from ..backends.interface import acc_dtype
+from ..checks import FEATURE_DTYPES, check_choice, check_tensor
+from ..graph.adjacency import Adjacency, identity_csr
+from ..graph.graph import Graph, derive
+from ..ops.aggregate import AggregateInputs, aggregate
 from ..ops.products import project
-from ..ops.sums import weighted_sum
 from .drop_in import DropIn, Messages, add, check_features
 
 LINEAR_FILLS = ("mean", "add", "sum")
@@ -22,40 +22,40 @@ Output = Tensor | tuple[Tensor, tuple[Tensor, Tensor]]
 
 
 class AttentionConv(DropIn):
-    def _check_nodes(self, x: Features, linears: tuple[Any, Any], like: Tensor) -> tuple[Tensor, Tensor | None]:
+    def _check_nodes(self, x: Features, linears: tuple[Any, Any], weight: Tensor) -> tuple[Tensor, Tensor | None]:
         """The features of the nodes in ``edge_index[0]`` and in ``edge_index[1]``."""
         if not isinstance(x, (tuple, list)):
-            for linear in dict.fromkeys(linears):
-                check_features("x", x, getattr(linear, "in_channels", -1), like)
+            for linear in linears[: 1 + (linears[1] is not linears[0])]:
+                check_features("x", x, getattr(linear, "in_channels", -1), weight)
             return x, x
         if len(x) != 2:
             raise ValueError(f"x must be a tensor or a (source, destination) pair; got {len(x)} items")
         for side, features in enumerate(x):
             if side == 0 or features is not None:
-                check_features(f"x[{side}]", features, getattr(linears[side], "in_channels", -1), like)  # type: ignore[arg-type]
+                check_features(f"x[{side}]", features, getattr(linears[side], "in_channels", -1), weight)  # type: ignore[arg-type]
         return x[0], x[1]
 
-    def _check_edges(self, edge_attr: Any, graph: Graph, like: Tensor) -> Tensor:
+    def _check_edges(self, edge_attr: Any, graph: Graph, weight: Tensor) -> Tensor:
         if isinstance(edge_attr, Tensor) and edge_attr.dim() == 1:
             edge_attr = edge_attr.unsqueeze(1)
-        check_features("edge_attr", edge_attr, getattr(self.lin_edge, "in_channels", -1), like, graph.num_edges)
+        check_features("edge_attr", edge_attr, getattr(self.lin_edge, "in_channels", -1), weight, graph.num_edges)
         return edge_attr
 
-    def _check_projections(self, vectors: list[Tensor], *projections: tuple[Tensor | None, int]) -> None:
+    def _check_vector(self, att: Tensor, device: torch.device) -> None:
         """The kernels trust their shapes, which a replaced parameter or submodule could have changed."""
-        for vector in vectors:
-            check_tensor("an attention vector", vector, (1, self.heads, self.out_channels), device=vectors[0].device)
-        dtypes = [features.dtype for features, _ in projections if features is not None][:1]
-        for features, rows in projections:
-            if features is not None:
-                shape = (rows, self.heads * self.out_channels)
-                check_tensor("a projection's output", features, shape, dtypes, vectors[0].device)
+        check_tensor("an attention vector", att, (1, self.heads, self.out_channels), device=device)
 
-    def _with_loop_rows(self, rows: Tensor, graph: Graph, arcs: Arcs, backend: str) -> Tensor:
+    def _project(self, linear: Any, x: Tensor, other: Tensor | None = None) -> Tensor:
+        """``linear(x)``, checked. It must have the dtype of ``other``, if that is given."""
+        out, dtypes = project(linear, x), FEATURE_DTYPES if other is None else (other.dtype,)
+        check_tensor("a projection's output", out, (x.shape[0], self.heads * self.out_channels), dtypes, x.device)
+        return out
+
+    def _with_loop_rows(self, rows: Tensor, graph: Graph, adjacency: Adjacency, backend: str) -> Tensor:
         """Appends a row for each added loop. As in PyG, a reduction is by ``edge_index[1]`` whatever the flow."""
-        if not arcs.looped:
+        if not adjacency.add_self_loops:
             return rows
-        fill, shape = self.fill_value, (arcs.loops, rows.shape[1])
+        fill, shape = self.fill_value, (adjacency.num_loops, rows.shape[1])
         if fill is None or isinstance(fill, (int, float)):
             return torch.cat([rows, rows.new_full(shape, 1.0 if fill is None else fill)])
         if isinstance(fill, Tensor):
@@ -63,26 +63,27 @@ class AttentionConv(DropIn):
                 raise ValueError(f"fill_value must broadcast to {list(shape)}; got shape {list(fill.shape)}")
             return torch.cat([rows, fill.to(rows).expand(shape)])
         check_choice("fill_value", fill, FILLS)
-        into = Arcs(graph.plan.edge, graph.plan.dst)
         if fill in LINEAR_FILLS:
-            real = accumulation_dtype(rows.dtype)
-            shares = derive(graph, f"fill {fill} {real}", lambda: _shares(into, ~arcs.is_loop(), fill, real, backend))
-            reduced = weighted_sum(backend, rows, shares, *into.flatten())[0]
+            acc, each_edge = acc_dtype(rows.dtype), identity_csr(graph.num_edges, graph.device)
+            shares = derive(
+                graph, f"fill {fill} {acc}", lambda: _shares(graph, ~adjacency.is_loop(), fill, acc, backend)
+            )
+            (reduced,) = aggregate(backend, AggregateInputs(rows, shares, each_edge, graph.dst))
         else:
             nodes = graph.size[1]  # real loops go to a spare row
-            index = graph.plan.dst.key[: arcs.edges].long().masked_fill(arcs.is_loop(), nodes)
+            index = graph.dst.index[: graph.num_edges].long().masked_fill(adjacency.is_loop(), nodes)
             reduced = scatter(rows, index, 0, nodes + 1, fill)
-        return torch.cat([rows, reduced[: arcs.loops]])
+        return torch.cat([rows, reduced[: adjacency.num_loops]])
 
-    def _scales(self, graph: Graph, arcs: Arcs, dtype: torch.dtype) -> tuple[Tensor | None, Tensor | None]:
-        """Dropout's factors, and their product with the edge mask: ``[arcs + loops, H]``, or ``None`` for ones."""
-        factors, mask = None, self._mask(graph, arcs, dtype)
+    def _scales(self, graph: Graph, adjacency: Adjacency, dtype: torch.dtype) -> tuple[Tensor | None, Tensor | None]:
+        """Dropout's factors, and their product with the edge mask: ``[messages, H]``, or ``None`` for ones."""
+        factors, mask = None, self._mask(graph, adjacency, dtype)
         if self.training and self.dropout != 0:
             # Drawn in PyG's shape, so that a seed drops the same edges. Compiled code has other random numbers anyway.
-            messages = Messages(graph, Arcs(*arcs[:2]) if torch.compiler.is_compiling() else arcs)
-            rows = arcs.count if messages.kept is None else messages.count
+            messages = Messages(graph, Adjacency(*adjacency[:2]) if torch.compiler.is_compiling() else adjacency)
+            rows = adjacency.num_messages if messages.kept is None else messages.count
             ones = torch.ones(rows, self.heads, dtype=dtype, device=graph.device)
-            factors = messages.spread(dropout(ones, self.dropout))
+            factors = messages.from_pyg(dropout(ones, self.dropout))
         if mask is None:
             return factors, factors
         return factors, mask.expand(-1, self.heads) if factors is None else factors * mask
@@ -94,18 +95,22 @@ class AttentionConv(DropIn):
             out = add(out, project(self.res, x_dst))
         return add(out, self.bias)
 
-    def _weights(self, weight: Tensor, factors: Tensor | None, graph: Graph, arcs: Arcs) -> tuple[Tensor, Tensor]:
+    def _weights(
+        self, weight: Tensor, factors: Tensor | None, graph: Graph, adjacency: Adjacency
+    ) -> tuple[Tensor, Tensor]:
         """The edges as PyG lists them, and their weights after dropout."""
-        messages = Messages(graph, arcs)
-        ends = [messages.select(side.key[: arcs.count]) for side in (graph.plan.src, graph.plan.dst)]
-        weight = messages.select(weight if factors is None else weight * factors)
+        messages = Messages(graph, adjacency)
+        ends = [messages.to_pyg(side.index[: adjacency.num_messages]) for side in (graph.src, graph.dst)]
+        weight = messages.to_pyg(weight if factors is None else weight * factors)
         return torch.stack(ends).long(), weight.to(next(self.parameters()).dtype)
 
 
-def _shares(into: Arcs, counts: Tensor, fill: str, dtype: torch.dtype, backend: str) -> Tensor:
+def _shares(graph: Graph, counts: Tensor, fill: str, dtype: torch.dtype, backend: str) -> Tensor:
     """``[E, 1]``: each edge's share in the sum or the mean over the edges into its node that count."""
     shares = counts.to(dtype).unsqueeze(1)
     if fill != "mean":
         return shares
-    totals = weighted_sum(backend, shares, None, *into.flatten())[0].clamp_(min=1)
-    return shares / totals.index_select(0, into.receivers.key[: into.edges])
+    (totals,) = aggregate(
+        backend, AggregateInputs(shares, None, identity_csr(graph.num_edges, graph.device), graph.dst)
+    )
+    return shares / totals.clamp_(min=1).index_select(0, graph.dst.index[: graph.num_edges])

@@ -6,17 +6,23 @@ import torch
 from torch import Tensor
 from torch_geometric import EdgeIndex
 from torch_geometric.nn import MessagePassing
-from torch_geometric.utils import is_sparse
+from torch_geometric.typing import SparseTensor
 
 from ..backends import check_name, resolve
+from ..backends.csr import CSR
 from ..checks import check_tensor
-from ..graph import Graph, as_graph, derive
-from ..ops.arcs import Arcs
+from ..graph.adjacency import Adjacency
+from ..graph.graph import Graph, as_graph, derive
+from ..ops.products import autocast_dtype
 
 STAGES = ("propagate", "message", "aggregate", "edge_update")
 HOOKS = tuple(f"_{stage}_forward{when}_hooks" for stage in STAGES for when in ("", "_pre"))
 WIDTHS = ("out_channels", "heads", "edge_dim", "in_channels_l")
 METHODS = ("message", "aggregate", "update", "edge_update", "explain_message")
+
+
+def is_sparse(edge_index: object) -> bool:
+    return edge_index.layout != torch.strided if isinstance(edge_index, Tensor) else isinstance(edge_index, SparseTensor)
 
 
 def typed(graph: Graph, edge_type: Tensor | None, num_relations: int) -> Graph:
@@ -25,18 +31,23 @@ def typed(graph: Graph, edge_type: Tensor | None, num_relations: int) -> Graph:
         raise ValueError("edge_type is needed, unless edge_index is a Graph that has types")
     if edge_type is not None and edge_type is not graph.edge_type:
         return graph.with_types(edge_type, num_relations)
-    if graph.plan.feature.size <= num_relations:
+    if relation_csr(graph).num_rows <= num_relations:
         return graph
     return graph.with_types(graph.edge_type, num_relations)
 
 
-def check_features(name: str, x: Tensor, width: int, like: Tensor, rows: int | str = "N") -> None:
-    """``x`` must suit a linear map with weights ``like``. A ``width`` below 1 is PyG's way to leave it open."""
+def relation_csr(graph: Graph) -> CSR:
+    """The edges of a graph from :func:`typed`, by relation."""
+    assert graph.relation is not None
+    return graph.relation
+
+
+def check_features(name: str, x: Tensor, width: int, weight: Tensor, rows: int | str = "N") -> None:
+    """``x`` must suit a linear map with this ``weight``. A ``width`` below 1 is PyG's way to leave it open."""
     if rows == "N" and isinstance(x, Tensor) and x.layout != torch.strided and x.dim() == 2:
         return  # PyG's projections take sparse features
-    casts = like.dtype != torch.float64 and torch.is_autocast_enabled(like.device.type)
-    dtypes = (torch.float32, torch.bfloat16, torch.float16) if casts else (like.dtype,)
-    check_tensor(name, x, (rows, width if width > 0 else "channels"), dtypes, like.device)
+    dtypes = (weight.dtype,) if autocast_dtype(weight) is None else (torch.float32, torch.bfloat16, torch.float16)
+    check_tensor(name, x, (rows, width if width > 0 else "channels"), dtypes, weight.device)
 
 
 def plan_edges(edge_index: Tensor | Graph, size: tuple[int, int], device: torch.device) -> Graph:
@@ -58,25 +69,25 @@ def add(out: Tensor, term: Tensor | None) -> Tensor:
 
 
 class Messages:
-    """Maps between the kernels' arcs and PyG's messages, which leave out the real loops when virtual ones are added."""
+    """Maps between the kernels' messages and PyG's, which leave out the real loops when virtual ones are added."""
 
-    def __init__(self, graph: Graph, arcs: Arcs) -> None:
-        self.arcs, self.kept = arcs, None
-        if arcs.replaces_loops:
+    def __init__(self, graph: Graph, adjacency: Adjacency) -> None:
+        self.adjacency, self.kept = adjacency, None
+        if adjacency.replaces_loops:
             self.kept = derive(graph, "messages", self._find_kept)
-        self.count = arcs.count if self.kept is None else self.kept.shape[0]
+        self.count = adjacency.num_messages if self.kept is None else self.kept.shape[0]
 
     def _find_kept(self) -> Tensor:
-        is_kept = torch.nn.functional.pad(~self.arcs.is_loop(), (0, self.arcs.loops), value=True)
-        return is_kept.nonzero().view(-1)  # waits for the device
+        is_kept = torch.nn.functional.pad(~self.adjacency.is_loop(), (0, self.adjacency.num_loops), value=True)
+        return is_kept.nonzero().view(-1)  # This waits for the device.
 
-    def select(self, per_arc: Tensor) -> Tensor:
-        return per_arc if self.kept is None else per_arc.index_select(0, self.kept)
+    def to_pyg(self, rows: Tensor) -> Tensor:
+        return rows if self.kept is None else rows.index_select(0, self.kept)
 
-    def spread(self, per_message: Tensor) -> Tensor:
+    def from_pyg(self, rows: Tensor) -> Tensor:
         if self.kept is None:
-            return per_message
-        return per_message.new_zeros(self.arcs.count, per_message.shape[1]).index_copy(0, self.kept, per_message)
+            return rows
+        return rows.new_zeros(self.adjacency.num_messages, rows.shape[1]).index_copy(0, self.kept, rows)
 
 
 class DropIn(MessagePassing):
@@ -114,7 +125,7 @@ class DropIn(MessagePassing):
         if bound is not None:
             layer.propagate = bound
 
-    def _obstacle(self, edge_index: Any, size: tuple[int, int] = (0, 0)) -> str | None:
+    def _unsupported(self, edge_index: Any, size: tuple[int, int] = (0, 0)) -> str | None:
         """What keeps this call off the kernels, if anything."""
         if self.flow != "source_to_target" and size[0] != size[1]:
             # PyG reads x[0] at edge_index[1], yet returns a row per row of x[0], so the sides have no one meaning.
@@ -123,13 +134,14 @@ class DropIn(MessagePassing):
             return "a sparse matrix as edge_index"
         if self.aggr not in self.sums:
             return f"aggr={self.aggr!r}"
+        attributes = self.__dict__
         for width in WIDTHS:
-            if self.__dict__.get(width) == 0:
+            if attributes.get(width) == 0:
                 return f"{width}=0"
         if self.overridden:
             return f"a subclass's own {self.overridden[0]}()"
         for hooks in HOOKS:
-            if getattr(self, hooks):
+            if attributes[hooks]:
                 return "hooks inside message passing"
         return None
 
@@ -139,27 +151,28 @@ class DropIn(MessagePassing):
             return None
         return plan_edges(edge_index, size, device)
 
-    def _choose(self, like: Tensor, obstacle: str | None) -> str:
+    def _choose(self, weight: Tensor, unsupported: str | None) -> str:
         """The back end for a call."""
-        if obstacle is None:
-            return resolve(self.backend, like.device, like.dtype)
+        if unsupported is None:
+            return resolve(self.backend, weight.device, weight.dtype)
         if check_name(self.backend) not in ("fused", "pyg"):
             raise NotImplementedError(
-                f"backend={self.backend!r} has no kernel for {obstacle}; backend='fused' runs PyG's code for it"
+                f"backend={self.backend!r} has no kernel for {unsupported}; backend='fused' runs PyG's code for it"
             )
         return "pyg"
 
-    def _arcs(self, graph: Graph, looped: bool = False) -> Arcs:
-        arcs = Arcs(graph.plan.src, graph.plan.dst, looped)
-        return arcs if self.flow == "source_to_target" else arcs.reverse
+    def _adjacency(self, graph: Graph, add_self_loops: bool = False) -> Adjacency:
+        if self.flow == "source_to_target":
+            return Adjacency(graph.src, graph.dst, add_self_loops)
+        return Adjacency(graph.dst, graph.src, add_self_loops)
 
-    def _mask(self, graph: Graph, arcs: Arcs, dtype: torch.dtype) -> Tensor | None:
-        """An explainer's edge mask as ``[arcs + loops, 1]``, if one is set."""
+    def _mask(self, graph: Graph, adjacency: Adjacency, dtype: torch.dtype) -> Tensor | None:
+        """An explainer's edge mask as ``[messages, 1]``, if one is set."""
         if not self.explain:
             return None
-        messages = Messages(graph, arcs)
+        messages = Messages(graph, adjacency)
         ones = torch.ones(messages.count, 1, dtype=dtype, device=graph.device)
-        return messages.spread(self.explain_message(ones, min(graph.size)).to(dtype))
+        return messages.from_pyg(self.explain_message(ones, min(graph.size)).to(dtype))
 
     def __repr__(self) -> str:
         text = super().__repr__()

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch_geometric.nn.resolver import activation_resolver
 
 from ..checks import check_choice, check_count, check_tensor
-from ..graph import Graph, as_graph, match_edge_rows
+from ..graph.graph import Graph, as_graph, match_edge_rows
 from ..ops.products import project
 from ..ops.weights import AttentionWeights
 from .egat_conv import EGATConv

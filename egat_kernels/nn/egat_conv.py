@@ -5,11 +5,12 @@ from torch import Tensor, nn
 from torch_geometric.nn import MessagePassing
 from torch_geometric.nn.inits import glorot
 
-from ..backends import check_name
+from ..backends import check_name, resolve
 from ..checks import check_choice, check_count, check_tensor
-from ..graph import Graph
-from ..ops.attention import FILLS, LineAttention, NodeAttention, attend, check_slope, prepare
-from ..ops.products import project
+from ..graph.graph import Graph, as_graph, match_edge_rows
+from ..ops.blocks import FILLS, Blocks, attend, check_slope
+from ..ops.products import autocast_dtype, project
+from ..ops.scores import can_fold, fold, folds_on
 from ..ops.weights import AttentionWeights, attention_weights
 
 
@@ -75,21 +76,33 @@ class EGATConv(MessagePassing):
         for parameter in self.parameters():
             glorot(parameter)
 
-    def _project(self, name: str, features: Tensor, linear: nn.Module, width: int) -> Tensor:
-        check_tensor(name, features, ("rows", width), device=self.att_dst.device)
-        if features.dtype != self.att_dst.dtype and not torch.is_autocast_enabled(features.device.type):
-            raise TypeError(f"{name} must have the layer's dtype, {self.att_dst.dtype}; got {features.dtype}")
-        return project(linear, features).unflatten(1, (self.heads, -1))
-
-    def _arguments(
+    def _check(
         self, x: Tensor, edge_index: Tensor | Graph, edge_attr: Tensor, edge_type: Tensor | None
-    ) -> tuple[Tensor, Graph, Tensor, NodeAttention, LineAttention | None, float]:
-        h = self._project("x", x, self.lin_node, self.in_channels)
-        e = self._project("edge_attr", edge_attr, self.lin_edge, self.edge_dim)
-        node, line = NodeAttention(self.att_dst, self.att_src, self.att_edge, self.loop_fill), None
-        if self.update_edges:
-            line = LineAttention(self.line_att_dst, self.line_att_src, self.line_att_via, self.via_fill)
-        return *prepare(h, edge_index, e, edge_type, self.undirected), node, line, self.negative_slope
+    ) -> tuple[Graph, Blocks]:
+        node = self.att_dst, self.att_src, self.att_edge
+        line = (self.line_att_dst, self.line_att_src, self.line_att_via) if self.update_edges else None
+        blocks = Blocks(node, line, self.negative_slope, self.loop_fill, self.via_fill)
+        device, dtype = node[0].device, node[0].dtype
+        for name, features, width in (("x", x, self.in_channels), ("edge_attr", edge_attr, self.edge_dim)):
+            check_tensor(name, features, ("rows", width), device=device)
+            if features.dtype != dtype and autocast_dtype(features) is None:
+                raise TypeError(f"{name} must have the layer's dtype, {dtype}; got {features.dtype}")
+        blocks.check(self.heads, self.out_channels, self.edge_out_channels, device)
+        graph = as_graph(edge_index, (x.shape[0], x.shape[0]), device, self.undirected)
+        return match_edge_rows(graph, edge_attr.shape[0], edge_type), blocks
+
+    def _project(self, x: Tensor, edge_attr: Tensor) -> tuple[Tensor, Tensor]:
+        h, e = project(self.lin_node, x), project(self.lin_edge, edge_attr)
+        check_tensor("lin_node's output", h, (x.shape[0], self.heads * self.out_channels), device=x.device)
+        check_tensor("lin_edge's output", e, (edge_attr.shape[0], self.heads * self.edge_out_channels), device=x.device)
+        return h, e
+
+    def _can_fold(self, backend: str, x: Tensor, edge_attr: Tensor) -> bool:
+        if not folds_on(resolve(backend, x.device, x.dtype)):
+            return False
+        width, edge_width = self.heads * self.out_channels, self.heads * self.edge_out_channels
+        channels = x.shape[0] * width + edge_attr.shape[0] * edge_width
+        return can_fold(self.lin_node, x, width, channels) and can_fold(self.lin_edge, edge_attr, edge_width, channels)
 
     def forward(
         self, x: Tensor, edge_index: Tensor | Graph, edge_attr: Tensor, edge_type: Tensor | None = None
@@ -103,10 +116,14 @@ class EGATConv(MessagePassing):
             if backend not in ("fused", "pyg"):
                 raise NotImplementedError(f"edge masks need the line graph, which backend={backend!r} never builds")
             backend, mask = "pyg", self._edge_mask.sigmoid() if self._apply_sigmoid else self._edge_mask
-        outputs = [
-            out.flatten(1) for out in attend(*self._arguments(x, edge_index, edge_attr, edge_type), backend, mask)
-        ]
-        return outputs[0], outputs[2] if self.update_edges else None, torch.cat(outputs[:2], dim=1)
+        graph, blocks = self._check(x, edge_index, edge_attr, edge_type)
+        if folded := self._can_fold(backend, x, edge_attr):
+            att_x, att_edges = blocks.stacked(x.dtype)
+            h, e = fold(self.lin_node, x, att_x), fold(self.lin_edge, edge_attr, att_edges)
+        else:
+            h, e = self._project(x, edge_attr)
+        new_x, edge_sum, new_edges = attend(h, graph, e, self.heads, blocks, backend, mask, folded)
+        return new_x, new_edges if self.update_edges else None, torch.cat([new_x, edge_sum], dim=1)
 
     def attention(
         self,
@@ -118,7 +135,9 @@ class EGATConv(MessagePassing):
         edges: Tensor | None = None,
     ) -> AttentionWeights:
         """The weights that ``forward`` uses: node attention for all edges, line-graph attention for ``edges`` only."""
-        return attention_weights(*self._arguments(x, edge_index, edge_attr, edge_type), edges)
+        graph, blocks = self._check(x, edge_index, edge_attr, edge_type)
+        h, e = self._project(x, edge_attr)
+        return attention_weights(h, graph, e, self.heads, blocks, edges)
 
     def __repr__(self) -> str:
         widths = f"{self.in_channels}, {self.edge_dim}, {self.out_channels}, {self.edge_out_channels}"

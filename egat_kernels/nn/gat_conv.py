@@ -7,11 +7,11 @@ import torch_geometric.nn as pyg
 from torch import Tensor
 from torch_geometric import EdgeIndex
 
-from ..backends.base import accumulation_dtype
+from ..backends.interface import acc_dtype
 from ..graph import Graph
-from ..ops.arcs import Arcs
-from ..ops.gat import gat
-from ..ops.products import project
+from ..graph.adjacency import Adjacency
+from ..ops.node_attention import AdditiveInputs, additive_attention
+from ..ops.scores import can_fold, fold, folds_on
 from .attention_conv import LINEAR_FILLS, AttentionConv, Features, Output
 from .drop_in import plain_edges
 
@@ -36,18 +36,17 @@ class GATConv(AttentionConv, pyg.GATConv):
     # propagate_type: (x: OptPairTensor, alpha: Tensor)
     # edge_updater_type: (alpha: OptPairTensor, edge_attr: OptTensor)
 
-    def _arc_scores(self, edge_attr: Tensor, graph: Graph, arcs: Arcs, backend: str) -> Tensor:
-        """``att_edge · lin_edge(edge_attr)`` for every arc and added loop, without projecting the edges."""
+    def _edge_scores(self, edge_attr: Tensor, graph: Graph, adjacency: Adjacency, backend: str) -> Tensor:
+        """``att_edge · lin_edge(edge_attr)`` for every edge and added loop, without projecting the edges."""
         commutes = isinstance(self.fill_value, str) and self.fill_value in LINEAR_FILLS
-        rows = edge_attr if commutes else self._with_loop_rows(edge_attr, graph, arcs, backend)
+        rows = edge_attr if commutes else self._with_loop_rows(edge_attr, graph, adjacency, backend)
         # Calling the module on a basis, rather than reading its weight, keeps lazy, pruned and adapted layers working.
         folds = rows.shape[1] <= 64 or rows.shape[1] <= rows.shape[0]
         basis = torch.eye(rows.shape[1], dtype=rows.dtype, device=rows.device) if folds else rows
-        projected = self.lin_edge(basis)
-        self._check_projections([self.att_edge], (projected, basis.shape[0]))
-        score = (projected.unflatten(1, (self.heads, -1)) * self.att_edge).sum(2)
-        score = (rows @ score if folds else score).to(accumulation_dtype(rows.dtype))
-        return self._with_loop_rows(score, graph, arcs, backend) if commutes else score
+        self._check_vector(self.att_edge, rows.device)
+        score = (self._project(self.lin_edge, basis).unflatten(1, (self.heads, -1)) * self.att_edge).sum(2)
+        score = (rows @ score if folds else score).to(acc_dtype(rows.dtype))
+        return self._with_loop_rows(score, graph, adjacency, backend) if commutes else score
 
     def forward(
         self,
@@ -57,30 +56,44 @@ class GATConv(AttentionConv, pyg.GATConv):
         size: Size = None,
         return_attention_weights: bool | None = None,
     ) -> Output:
-        like, lin = self.att_src, self.lin
+        att_src, lin = self.att_src, self.lin
         linears = (self.lin_src, self.lin_dst) if lin is None else (lin, lin)
-        x_src, x_dst = self._check_nodes(x, linears, like)
+        x_src, x_dst = self._check_nodes(x, linears, att_src)
         counts = _node_counts(x_src, x_dst, edge_index, size)
-        backend = self._choose(like, self._obstacle(edge_index, counts))
-        graph = self._checked(edge_index, counts, like.device)
+        backend = self._choose(att_src, self._unsupported(edge_index, counts))
+        graph = self._checked(edge_index, counts, att_src.device)
         if graph is not None:
             has_features = edge_attr is not None and self.lin_edge is not None  # PyG ignores others
-            edge_attr = self._check_edges(edge_attr, graph, like) if has_features else None
+            edge_attr = self._check_edges(edge_attr, graph, att_src) if has_features else None
         if backend == "pyg" or graph is None:
             size = counts if isinstance(edge_index, Graph) else size
             return super().forward(x, plain_edges(edge_index), edge_attr, size, return_attention_weights)
 
-        arcs, sent = self._arcs(graph, bool(self.add_self_loops)), project(linears[0], x_src)
-        received = None if x_dst is None else sent if x_dst is x_src and lin is not None else project(linears[1], x_dst)
-        vectors = [like, self.att_dst]
-        self._check_projections(vectors, (sent, counts[0]), (None if received is sent else received, counts[1]))
-        real = accumulation_dtype(sent.dtype)
-        att = (like if received is None else torch.cat(vectors)).to(real)
-        arc_score = None if edge_attr is None else self._arc_scores(edge_attr, graph, arcs, backend).to(real)
-        factors, scale = self._scales(graph, arcs, real)
-        out, weight, *_ = gat(
-            backend, sent, None if received is sent else received, att, arc_score, scale, *arcs.flatten(),
-            self.negative_slope,
-        )  # fmt: skip
+        # One matrix serves both ends if they share their features and their linear map.
+        adjacency, shared = self._adjacency(graph, bool(self.add_self_loops)), x_dst is x_src and lin is not None
+        att_dst, width = self.att_dst, self.heads * self.out_channels
+        self._check_vector(att_src, graph.device)
+        self._check_vector(att_dst, graph.device)
+        att = torch.cat([att_src, att_dst]) if shared else att_src
+        folded = folds_on(backend) and can_fold(linears[0], x_src, width, (counts[0] + graph.num_edges) * width)
+        h_src = fold(linears[0], x_src, att) if folded else self._project(linears[0], x_src)
+        h_dst = None if shared or x_dst is None else self._project(linears[1], x_dst, h_src)
+        acc = acc_dtype(h_src.dtype)
+        factors, scale = self._scales(graph, adjacency, acc)
+        inputs = AdditiveInputs(
+            x_src=h_src,
+            x_dst=h_dst,
+            att_src=None if folded else att.to(acc),
+            att_dst=None if h_dst is None else att_dst.to(acc),
+            edge_score=None if edge_attr is None else self._edge_scores(edge_attr, graph, adjacency, backend).to(acc),
+            scale=scale,
+            src=adjacency.src,
+            dst=adjacency.dst,
+            add_self_loops=adjacency.add_self_loops,
+            heads=self.heads,
+            shared=shared,
+            slope=float(self.negative_slope),
+        )
+        out, weight = additive_attention(backend, inputs)
         out = self._finish(out, x_dst)
-        return (out, self._weights(weight, factors, graph, arcs)) if return_attention_weights else out
+        return (out, self._weights(weight, factors, graph, adjacency)) if return_attention_weights else out

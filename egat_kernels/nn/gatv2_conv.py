@@ -3,10 +3,9 @@
 import torch_geometric.nn as pyg
 from torch import Tensor
 
-from ..backends.base import accumulation_dtype
+from ..backends.interface import acc_dtype
 from ..graph import Graph
-from ..ops.gatv2 import gatv2
-from ..ops.products import project
+from ..ops.node_attention import Gatv2Inputs, gatv2_attention
 from .attention_conv import AttentionConv, Features, Output
 from .drop_in import plain_edges
 
@@ -24,28 +23,28 @@ class GATv2Conv(AttentionConv, pyg.GATv2Conv):
         edge_attr: Tensor | None = None,
         return_attention_weights: bool | None = None,
     ) -> Output:
-        like = self.att
-        x_src, x_dst = self._check_nodes(x, (self.lin_l, self.lin_r), like)
+        att = self.att
+        x_src, x_dst = self._check_nodes(x, (self.lin_l, self.lin_r), att)
         if x_dst is None:
             raise ValueError("x[1] cannot be None: GATv2 scores need the features of both ends")
         if edge_attr is not None and self.lin_edge is None:
             raise ValueError("edge_attr was given, but the layer was built with edge_dim=None")
         counts = x_src.shape[0], x_dst.shape[0]
-        backend = self._choose(like, self._obstacle(edge_index, counts))
-        graph = self._checked(edge_index, counts, like.device)
+        backend = self._choose(att, self._unsupported(edge_index, counts))
+        graph = self._checked(edge_index, counts, att.device)
         if graph is not None and edge_attr is not None:
-            edge_attr = self._check_edges(edge_attr, graph, like)
+            edge_attr = self._check_edges(edge_attr, graph, att)
         if backend == "pyg" or graph is None:
             return super().forward(x, plain_edges(edge_index), edge_attr, return_attention_weights)
 
-        arcs, h_src = self._arcs(graph, bool(self.add_self_loops)), project(self.lin_l, x_src)
-        h_dst = h_src if self.share_weights and x_dst is x_src else project(self.lin_r, x_dst)
-        edges = (
-            None if edge_attr is None else project(self.lin_edge, self._with_loop_rows(edge_attr, graph, arcs, backend))
-        )
-        self._check_projections([like], (h_src, counts[0]), (h_dst, counts[1]), (edges, arcs.count))
-        real = accumulation_dtype(h_src.dtype)
-        factors, scale = self._scales(graph, arcs, real)
-        out, weight = gatv2(backend, h_src, h_dst, edges, like.to(real), scale, *arcs.flatten(), self.negative_slope)
+        self._check_vector(att, graph.device)
+        adjacency, h_src = self._adjacency(graph, bool(self.add_self_loops)), self._project(self.lin_l, x_src)
+        h_dst = h_src if self.share_weights and x_dst is x_src else self._project(self.lin_r, x_dst, h_src)
+        acc, edges = acc_dtype(h_src.dtype), None
+        if edge_attr is not None:
+            edges = self._project(self.lin_edge, self._with_loop_rows(edge_attr, graph, adjacency, backend), h_src)
+        factors, scale = self._scales(graph, adjacency, acc)
+        inputs = Gatv2Inputs(h_src, h_dst, edges, att.to(acc), scale, *adjacency, slope=float(self.negative_slope))
+        out, weight = gatv2_attention(backend, inputs)
         out = self._finish(out, x_dst)
-        return (out, self._weights(weight, factors, graph, arcs)) if return_attention_weights else out
+        return (out, self._weights(weight, factors, graph, adjacency)) if return_attention_weights else out

@@ -6,28 +6,30 @@ import torch
 import torch_geometric.nn as pyg
 from torch import Tensor
 from torch.nn.functional import pad
-from torch_geometric.nn.conv.gcn_conv import gcn_norm
-from torch_geometric.utils import is_sparse
+from torch_geometric.nn.conv.gcn_conv import gcn_norm as pyg_gcn_norm
 
-from ..backends.base import accumulation_dtype
+from ..backends.interface import acc_dtype
 from ..checks import FEATURE_DTYPES, INDEX_DTYPES, check_tensor
-from ..graph import Graph, derive
-from ..ops.arcs import Arcs
-from ..ops.degrees import degree_weights
+from ..graph.adjacency import Adjacency
+from ..graph.degrees import degree_weights
+from ..graph.graph import Graph, derive
+from ..ops.aggregate import AggregateInputs, aggregate
+from ..ops.gcn_norm import GcnNormInputs, gcn_norm
 from ..ops.products import project
-from ..ops.sums import gcn_weights, weighted_sum
-from ..ops.unsorted_gcn import unsorted_gcn
-from .drop_in import DropIn, add, check_features, plain_edges, plan_edges
+from ..ops.unsorted_gcn import UnsortedGcnInputs, unsorted_gcn
+from .drop_in import DropIn, add, check_features, is_sparse, plain_edges, plan_edges
 
 # Up to this many channels of nodes and edges in all, a CPU sums along unsorted edges faster than it plans.
 MOST_UNSORTED = 1 << 22
 
 
-def _move_loops(weight: Tensor, arcs: Arcs, fill: float) -> Tensor:
+def _move_loops(weight: Tensor, adjacency: Adjacency, fill: float) -> Tensor:
     """Appends the virtual loops' weights: that of the node's last real loop, which is zeroed, or else ``fill``."""
-    is_loop = arcs.is_loop()
-    number = torch.arange(1, arcs.edges + 1, device=weight.device) * is_loop
-    last = number.new_zeros(arcs.loops).scatter_reduce(0, arcs.receivers.key[: arcs.edges].long(), number, "amax")
+    is_loop = adjacency.is_loop()
+    number = torch.arange(1, adjacency.dst.nnz + 1, device=weight.device) * is_loop
+    last = number.new_zeros(adjacency.num_loops).scatter_reduce(
+        0, adjacency.dst.index[: adjacency.dst.nnz].long(), number, "amax"
+    )
     return torch.cat([weight.masked_fill(is_loop, 0), pad(weight, (1, 0), value=fill).index_select(0, last)])
 
 
@@ -52,22 +54,24 @@ class GCNConv(DropIn, pyg.GCNConv):
         """The first call's edges and normalised weights. They lie in PyG's own cache, which every back end shares."""
         if self._cached_edge_index is None:
             edges = self._plan(x, edge_index, edge_weight).edge_index
-            options = (self.improved, self.add_self_loops, self.flow, accumulation_dtype(x.dtype))
-            self._cached_edge_index = gcn_norm(edges, edge_weight, x.shape[0], *options)
+            options = (self.improved, self.add_self_loops, self.flow, acc_dtype(x.dtype))
+            self._cached_edge_index = pyg_gcn_norm(edges, edge_weight, x.shape[0], *options)
         cache = self._cached_edge_index
         if self._planned is None or self._planned[0] is not cache or self._planned[1].size[0] != x.shape[0]:
             self._planned = cache, self._plan(x, *cache)
         return self._plan(x, self._planned[1], cache[1]), cache[1]
 
     def _normalised(
-        self, graph: Graph, arcs: Arcs, edge_weight: Tensor | None, real: torch.dtype, backend: str
+        self, graph: Graph, adjacency: Adjacency, edge_weight: Tensor | None, acc: torch.dtype, backend: str
     ) -> Tensor:
         if edge_weight is None:  # `improved` does not reach an unweighted graph's loops in PyG either
-            return derive(graph, f"gcn {self.flow} {arcs.looped} {real}", lambda: degree_weights(arcs, True, real))
-        weight = edge_weight.to(real)
-        if arcs.looped:
-            weight = _move_loops(weight, arcs, 2.0 if self.improved else 1.0)
-        return gcn_weights(backend, weight.unsqueeze(1), *arcs.flatten())[0]
+            return derive(
+                graph, f"gcn {self.flow} {adjacency.add_self_loops} {acc}", lambda: degree_weights(adjacency, True, acc)
+            )
+        weight = edge_weight.to(acc)
+        if adjacency.add_self_loops:
+            weight = _move_loops(weight, adjacency, 2.0 if self.improved else 1.0)
+        return gcn_norm(backend, GcnNormInputs(weight.unsqueeze(1), adjacency.src, adjacency.dst))[0]
 
     def _needs_no_plan(self, x: Tensor, edge_index: Tensor | Graph) -> bool:
         if torch.compiler.is_compiling() or type(edge_index) is not Tensor or not self.normalize or self.explain:
@@ -79,16 +83,19 @@ class GCNConv(DropIn, pyg.GCNConv):
 
     def _sum_unsorted(self, x: Tensor, edge_index: Tensor) -> Tensor:
         edges = edge_index.clone() if torch.is_grad_enabled() else edge_index
-        return unsorted_gcn("cpu", x, self.bias, edges, bool(self.add_self_loops), self.flow != "source_to_target")[0]
+        inputs = UnsortedGcnInputs(x, self.bias, edges, bool(self.add_self_loops), self.flow != "source_to_target")
+        return unsorted_gcn("cpu", inputs)[0]
 
     def forward(self, x: Tensor, edge_index: Tensor | Graph, edge_weight: Tensor | None = None) -> Tensor:
         if isinstance(x, (tuple, list)):
             raise ValueError("x must be a single tensor: GCNConv does not support bipartite message passing")
-        like = self.lin.weight
+        matrix = self.lin.weight
         stacked = isinstance(x, Tensor) and x.dim() > 2
-        backend = self._choose(like, "an x with more than two dimensions" if stacked else self._obstacle(edge_index))
+        backend = self._choose(
+            matrix, "an x with more than two dimensions" if stacked else self._unsupported(edge_index)
+        )
         if not stacked:
-            check_features("x", x, getattr(self.lin, "in_channels", -1), like)
+            check_features("x", x, getattr(self.lin, "in_channels", -1), matrix)
         cached = self.normalize and (self.cached or self._cached_edge_index is not None)
         if backend == "pyg":
             if not is_sparse(edge_index) and self._cached_edge_index is None:
@@ -96,21 +103,21 @@ class GCNConv(DropIn, pyg.GCNConv):
             return super().forward(x, plain_edges(edge_index), edge_weight)
 
         projected = project(self.lin, x)
-        check_tensor("lin's output", projected, (x.shape[0], "channels"), device=like.device)
+        check_tensor("lin's output", projected, (x.shape[0], "channels"), device=matrix.device)
         if backend == "cpu" and edge_weight is None and not cached and self._needs_no_plan(projected, edge_index):
             return self._sum_unsorted(projected, cast(Tensor, edge_index))
 
-        real, weight = accumulation_dtype(like.dtype), edge_weight
+        acc, weight = acc_dtype(matrix.dtype), edge_weight
         if cached:
             graph, weight = self._from_cache(x, edge_index, edge_weight)
         else:
             graph = self._plan(x, edge_index, edge_weight)
-        arcs = self._arcs(graph, bool(self.normalize and self.add_self_loops and not cached))
+        adjacency = self._adjacency(graph, bool(self.normalize and self.add_self_loops and not cached))
         if self.normalize and not cached:
-            weight = self._normalised(graph, arcs, edge_weight, real, backend)
+            weight = self._normalised(graph, adjacency, edge_weight, acc, backend)
         elif weight is not None:
-            weight = weight.to(real).reshape(-1, 1)
-        mask = self._mask(graph, arcs, real)
+            weight = weight.to(acc).reshape(-1, 1)
+        mask = self._mask(graph, adjacency, acc)
         if mask is not None:
             weight = mask if weight is None else weight * mask
-        return add(weighted_sum(backend, projected, weight, *arcs.flatten())[0], self.bias)
+        return add(aggregate(backend, AggregateInputs(projected, weight, *adjacency))[0], self.bias)

@@ -6,28 +6,28 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 from torch_geometric.nn import MessagePassing
-from torch_geometric.utils import softmax
 
-from .. import planning
 from ..backends import check_name, resolve
-from ..backends.base import accumulation_dtype
+from ..backends.csr import CSR
+from ..backends.interface import acc_dtype
 from ..checks import INDEX_DTYPES, check_count, check_tensor
 from ..graph import Graph
-from ..ops.arcs import Arcs
+from ..graph.planning import group_by
+from ..ops.node_attention import QagnnInputs, qagnn_attention
 from ..ops.products import linear, project
-from ..ops.qagnn import qagnn
-from .drop_in import check_features, plan_edges, typed
+from ..reference import node_attention as reference
+from .drop_in import check_features, plan_edges, relation_csr, typed
 
 
 class Kinds(NamedTuple):
-    """An arc's *kind* is its relation with the types of its two ends. Added loops have a relation of their own."""
+    """An edge's *kind* is its relation with the types of its two ends. Added loops have a relation of their own."""
 
     sizes: tuple[int, int]  # the layer's numbers of relations and node types
     edge_type: Tensor | None
     node_type: Tensor
-    kind: Tensor  # [arcs + loops]
+    kind: Tensor  # [edges + loops]
     codes: Tensor  # [rows]: the kind of each row of the table
-    groups: list[Tensor]  # the arcs and loops, by row
+    table_rows: CSR  # the edges and loops, by row
 
 
 class QAGNNConv(MessagePassing):
@@ -75,30 +75,30 @@ class QAGNNConv(MessagePassing):
         """A Graph that also holds the node types, for ``forward(x, graph, None, None)`` of layers of this shape."""
         check_tensor("node_type", node_type, ("N",), INDEX_DTYPES)
         graph = plan_edges(edge_index, (node_type.shape[0], node_type.shape[0]), node_type.device)
-        graph = typed(graph, edge_type, self.num_relations).to(graph.device)  # a copy, with its own `derived`
-        graph.derived["kinds"] = self._plan_kinds(graph, node_type)
+        graph = typed(graph, edge_type, self.num_relations).to(graph.device)  # The caller's Graph stays as it is.
+        graph.node_types = self._plan_kinds(graph, node_type)
         return graph
 
     def _plan_kinds(self, graph: Graph, node_type: Tensor) -> Kinds:
         check_tensor("node_type", node_type, (graph.size[0],), INDEX_DTYPES, graph.device)
-        plan, types = graph.plan, self.num_node_types
-        node_type = planning.group(node_type, types, "node_type")[0].long()
-        relation = pad(plan.feature.key, (0, graph.size[0]), value=self.num_relations)
-        src, dst = node_type.index_select(0, plan.src.key), node_type.index_select(0, plan.dst.key)
+        types = self.num_node_types
+        node_type = group_by(node_type, types, "node_type").index.long()
+        relation = pad(relation_csr(graph).index, (0, graph.size[0]), value=self.num_relations)
+        src, dst = node_type.index_select(0, graph.src.index), node_type.index_select(0, graph.dst.index)
         kind = dst.add_(src, alpha=types).add_(relation, alpha=types * types)
         possible = (self.num_relations + 1) * types * types
         # Under a compiler, a small table is always used whole, so that one program serves every number of edges.
         if (torch.compiler.is_compiling() and possible <= 4096) or possible <= kind.shape[0]:
             codes, row = torch.arange(possible, device=graph.device), kind
-        else:  # a row per arc is the smaller table
+        else:  # a row per edge is the smaller table
             codes, row = kind, torch.arange(kind.shape[0], device=graph.device)
-        groups = planning.group(row, codes.shape[0], "edge_type")
-        return Kinds((self.num_relations, types), graph.edge_type, node_type, kind, codes, list(groups))
+        table_rows = group_by(row, codes.shape[0], "edge_type")
+        return Kinds((self.num_relations, types), graph.edge_type, node_type, kind, codes, table_rows)
 
     def _kinds(self, graph: Graph, node_type: Tensor | None) -> Kinds:
         if node_type is not None:
             return self._plan_kinds(graph, node_type)
-        kinds = cast(Kinds | None, graph.derived.get("kinds"))
+        kinds = cast(Kinds | None, graph.node_types)
         if kinds is None or kinds.edge_type is not graph.edge_type:
             raise ValueError("node_type is needed, unless edge_index comes from QAGNNConv.plan and keeps its types")
         if kinds.sizes != (self.num_relations, self.num_node_types):
@@ -114,22 +114,19 @@ class QAGNNConv(MessagePassing):
 
     def _per_edge(self, x: Tensor, graph: Graph, kinds: Kinds, score: Tensor, mask: Tensor | None) -> Tensor:
         """The equations as they stand: a key and a message are projected for every edge."""
-        src, dst, shape = graph.plan.src.key.long(), graph.plan.dst.key.long(), (self.heads, -1)
+        src, dst, shape = graph.src.index.long(), graph.dst.index.long(), (self.heads, -1)
         relation = project(self.mlp_relation, self._encode(kinds.kind, x.dtype))
         nodes = torch.cat([x, self.lin_type(_one_hot(kinds.node_type, self.num_node_types, x.dtype))], dim=1)
         query = project(self.lin_query, torch.cat([nodes, project(self.mlp_score, score)], dim=1)).index_select(0, src)
         key = project(self.lin_key, torch.cat([nodes.index_select(0, dst), relation], dim=1))
         message = project(self.lin_message, torch.cat([nodes.index_select(0, src), relation], dim=1))
-        real = accumulation_dtype(x.dtype)
-        logit = (query * key).unflatten(1, shape).sum(2, dtype=real) * (self.channels // self.heads) ** -0.5
-        weight = softmax(logit, src, num_nodes=x.shape[0])
-        sent = (weight if mask is None else weight * mask).unsqueeze(2) * message.unflatten(1, shape)
-        return sent.new_zeros(x.shape).index_add(0, dst, sent.flatten(1)).to(message.dtype)
+        query, key, message = (rows.unflatten(1, shape) for rows in (query, key, message))
+        return reference.qagnn_attention(graph, query, key, message, mask).flatten(1)
 
     def _by_kind(
         self, x: Tensor, graph: Graph, kinds: Kinds, score: Tensor, mask: Tensor | None, backend: str
     ) -> Tensor:
-        """The same sums, with each linear map split into a part per node and a part per kind of arc."""
+        """The same sums, with each linear map split into a part per node and a part per kind of edge."""
         width, half, types = self.channels, self.lin_type.out_features, self.num_node_types
         # Composing the small maps first leaves the large products only the columns that they need.
         type_map = self.lin_type.weight + self.lin_type.bias.unsqueeze(1)
@@ -137,10 +134,10 @@ class QAGNNConv(MessagePassing):
         typed_x = torch.cat([x, _one_hot(kinds.node_type, types, x.dtype)], dim=1)
         from_x, from_type, from_score = self.lin_query.weight.split_with_sizes([width, half, half], dim=1)
         to_query = torch.cat([from_x, linear(from_type, type_map.t()), linear(from_score, score_out.weight.t())], dim=1)
-        inputs = torch.cat([typed_x, activation(project(score_in, score)).to(x.dtype)], dim=1)
+        scored_x = torch.cat([typed_x, activation(project(score_in, score)).to(x.dtype)], dim=1)
         scale = (width // self.heads) ** -0.5
         queries = linear(
-            inputs, to_query * scale, self.lin_query.bias.addmv(from_score, score_out.bias, beta=scale, alpha=scale)
+            scored_x, to_query * scale, self.lin_query.bias.addmv(from_score, score_out.bias, beta=scale, alpha=scale)
         )
 
         both = torch.cat([self.lin_key.weight, self.lin_message.weight])
@@ -154,8 +151,8 @@ class QAGNNConv(MessagePassing):
             (table, (kinds.codes.shape[0], 2 * width)),
         ):
             check_tensor("a projection's output", part, shape, (nodes.dtype,))
-        arcs = Arcs(graph.plan.src, graph.plan.dst, True)
-        return qagnn(backend, queries, nodes, table, mask, *arcs.flatten(), kinds.groups, self.heads)[0]
+        inputs = QagnnInputs(queries, nodes, table, mask, graph.src, graph.dst, kinds.table_rows, self.heads)
+        return qagnn_attention(backend, inputs)[0]
 
     def _mask(self, graph: Graph, dtype: torch.dtype) -> Tensor | None:
         if not self.explain or self._edge_mask is None:
@@ -181,16 +178,16 @@ class QAGNNConv(MessagePassing):
             node_type: ``[N]``; ``None`` takes those of a Graph from :meth:`plan`.
             node_score: ``[N]`` or ``[N, 1]``, each node's relevance; zero by default.
         """
-        like = self.lin_query.weight
+        matrix = self.lin_query.weight
         check_tensor("x", x, ("N", self.channels))
-        check_features("x", x, self.channels, like)
-        nodes, backend = x.shape[0], resolve(self.backend, like.device, like.dtype)
+        check_features("x", x, self.channels, matrix)
+        nodes, backend = x.shape[0], resolve(self.backend, matrix.device, matrix.dtype)
         if node_score is None:
             node_score = x.new_zeros(nodes)
         column = isinstance(node_score, Tensor) and node_score.dim() == 2
         check_tensor("node_score", node_score, (nodes, 1)[: 1 + column], device=x.device)
         graph = typed(plan_edges(edge_index, (nodes, nodes), x.device), edge_type, self.num_relations)
-        score, mask = node_score.to(x.dtype).reshape(nodes, 1), self._mask(graph, accumulation_dtype(x.dtype))
+        score, mask = node_score.to(x.dtype).reshape(nodes, 1), self._mask(graph, acc_dtype(x.dtype))
         inputs = x, graph, self._kinds(graph, node_type), score, mask
         return x + project(self.mlp, self._per_edge(*inputs) if backend == "pyg" else self._by_kind(*inputs, backend))
 

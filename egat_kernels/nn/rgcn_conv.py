@@ -5,21 +5,21 @@ import torch_geometric.nn as pyg
 from torch import Tensor
 from torch.nn.functional import embedding
 
-from .. import planning
-from ..backends.base import accumulation_dtype
-from ..backends.primitives import Groups
+from ..backends.csr import CSR
+from ..backends.interface import acc_dtype
 from ..checks import INDEX_DTYPES, check_tensor
-from ..graph import Graph, derive
-from ..ops.arcs import Arcs
-from ..ops.degrees import degree_weights
-from ..ops.pairs import plan_pairs
+from ..graph.adjacency import Adjacency
+from ..graph.degrees import degree_weights
+from ..graph.graph import Graph, derive
+from ..graph.planning import group_by
+from ..graph.relation_pairs import plan_pairs
+from ..ops.aggregate import AggregateInputs, aggregate
 from ..ops.products import autocast, linear
-from ..ops.rgcn import rgcn
-from ..ops.sums import weighted_sum
-from .drop_in import DropIn, add, check_features, plain_edges, typed
+from ..ops.rgcn import RgcnInputs, rgcn
+from .drop_in import DropIn, add, check_features, plain_edges, relation_csr, typed
 
-# In multiply-adds, as timed on a CPU: clearing a row, the Python around a product, and finding an arc's pair.
-ROW_COST, PRODUCT_COST, ARC_COST = 1 << 10, 1 << 20, 1 << 12
+# In multiply-adds, as timed on a CPU: clearing a row, the Python around a product, and finding an edge's pair.
+ROW_COST, PRODUCT_COST, EDGE_COST = 1 << 10, 1 << 20, 1 << 12
 MOST_SUMS = 1 << 23  # elements; beyond this, the zeros of pairs that do not occur cost too much memory
 
 
@@ -43,7 +43,7 @@ class RGCNConv(DropIn, pyg.RGCNConv):
         if x is None:
             return None
         check_tensor(name, x, ("N",), INDEX_DTYPES, self.weight.device)
-        return planning.group(x, width, name)[0] if width > 0 else x
+        return group_by(x, width, name).index if width > 0 else x
 
     def _matrices(self) -> Tensor:
         """``[relations, blocks, in / blocks, out / blocks]``."""
@@ -55,59 +55,65 @@ class RGCNConv(DropIn, pyg.RGCNConv):
         check_tensor("weight", matrices, shape)
         return matrices
 
-    def _look_up(self, ids: Tensor | None, graph: Graph, arcs: Arcs, weight: Tensor | None, backend: str) -> Tensor:
+    def _look_up(
+        self, ids: Tensor | None, graph: Graph, adjacency: Adjacency, weight: Tensor | None, backend: str
+    ) -> Tensor:
         """With featureless nodes, an edge's message is a row of its relation's matrix."""
 
-        def by_row() -> Groups:
-            senders = arcs.senders.key[: arcs.edges]
-            row = graph.plan.feature.key.long() * self.in_channels_l + (senders if ids is None else ids[senders])
-            return Groups(*planning.group(row, self.num_relations * self.in_channels_l, "x"))
+        def by_row() -> CSR:
+            sources = adjacency.src.index[: adjacency.dst.nnz]
+            row = relation_csr(graph).index.long() * self.in_channels_l + (sources if ids is None else ids[sources])
+            return group_by(row, self.num_relations * self.in_channels_l, "x")
 
         rows = derive(graph, f"rows {self.flow}", by_row, typed=True) if ids is None else by_row()
         table = self._matrices().reshape(-1, self.out_channels)
-        return weighted_sum(backend, table, weight, *Arcs(rows, arcs.receivers).flatten())[0]
+        return aggregate(backend, AggregateInputs(table, weight, rows, adjacency.dst))[0]
 
-    def _is_dense(self, arcs: Arcs) -> bool:
-        """Whether one product over all (receiver, relation) pairs beats one per relation over the pairs that occur."""
+    def _is_dense(self, adjacency: Adjacency) -> bool:
+        """Whether one product over all (destination, relation) pairs beats one per relation over those that occur."""
         if self.num_blocks is not None or torch.compiler.is_compiling():  # one program must serve every graph
             return False
-        rows, relations = self.num_relations * arcs.receivers.size, self.num_relations
+        rows, relations = self.num_relations * adjacency.dst.num_rows, self.num_relations
         cost = rows * (self.in_channels_l * self.out_channels + ROW_COST)
-        return cost <= relations * PRODUCT_COST + arcs.edges * ARC_COST and rows * self.in_channels_l <= MOST_SUMS
+        return (
+            cost <= relations * PRODUCT_COST + adjacency.dst.nnz * EDGE_COST and rows * self.in_channels_l <= MOST_SUMS
+        )
 
-    def _weights(self, graph: Graph, arcs: Arcs, by_pair: Groups) -> Tensor | None:
-        """Each arc's share in its pair's mean, times its edge mask; ``None`` for ones."""
-        real = accumulation_dtype(self.weight.dtype)
-        mask = self._mask(graph, arcs, real)
+    def _weights(self, graph: Graph, adjacency: Adjacency, by_pair: CSR) -> Tensor | None:
+        """Each edge's share in its pair's mean, times its edge mask; ``None`` for ones."""
+        acc = acc_dtype(self.weight.dtype)
+        mask = self._mask(graph, adjacency, acc)
         if self.aggr != "mean":
             return mask
-        grouped = Arcs(arcs.senders, by_pair)
-        shares = derive(graph, f"shares {self.flow} {real}", lambda: degree_weights(grouped, False, real), typed=True)
+        grouped = Adjacency(adjacency.src, by_pair)
+        shares = derive(graph, f"shares {self.flow} {acc}", lambda: degree_weights(grouped, False, acc), typed=True)
         return shares if mask is None else shares * mask
 
-    def _all_pairs(self, x: Tensor, graph: Graph, arcs: Arcs, backend: str) -> Tensor:
-        """Sums for every (receiver, relation) pair, and one product."""
-        nodes, relations = arcs.receivers.size, self.num_relations
+    def _all_pairs(self, x: Tensor, graph: Graph, adjacency: Adjacency, backend: str) -> Tensor:
+        """Sums for every (destination, relation) pair, and one product."""
+        nodes, relations = adjacency.dst.num_rows, self.num_relations
 
-        def group() -> Groups:
-            pair = graph.plan.feature.key.add(arcs.receivers.key[: arcs.edges], alpha=relations)
-            return Groups(*planning.group(pair, nodes * relations, "edge_type"))
+        def group() -> CSR:
+            pair = relation_csr(graph).index.add(adjacency.dst.index[: adjacency.dst.nnz], alpha=relations)
+            return group_by(pair, nodes * relations, "edge_type")
 
         by_pair = derive(graph, f"all pairs {self.flow} {relations}", group, typed=True)
-        weight, matrix = self._weights(graph, arcs, by_pair), self._matrices().reshape(-1, self.out_channels)
-        sums = weighted_sum(backend, autocast(x), weight, *Arcs(arcs.senders, by_pair).flatten())[0]
+        weight, matrix = self._weights(graph, adjacency, by_pair), self._matrices().reshape(-1, self.out_channels)
+        sums = aggregate(backend, AggregateInputs(autocast(x), weight, adjacency.src, by_pair))[0]
         return linear(sums.view(nodes, matrix.shape[0]), matrix.t())
 
     def _aggregate(self, x: Tensor | None, graph: Graph, backend: str) -> Tensor:
-        arcs, features = self._arcs(graph), x if x is not None and x.is_floating_point() else None
-        if features is not None and self._is_dense(arcs):
-            return self._all_pairs(features, graph, arcs, backend)
-        pairs = derive(graph, f"pairs {self.flow}", lambda: plan_pairs(arcs.receivers, graph.plan.feature), typed=True)
-        weight = self._weights(graph, arcs, pairs.arcs)
+        adjacency, features = self._adjacency(graph), x if x is not None and x.is_floating_point() else None
+        if features is not None and self._is_dense(adjacency):
+            return self._all_pairs(features, graph, adjacency, backend)
+        pairs = derive(graph, f"pairs {self.flow}", lambda: plan_pairs(adjacency.dst, relation_csr(graph)), typed=True)
+        weight = self._weights(graph, adjacency, pairs.edges_by_pair)
         if features is None:
-            return self._look_up(x, graph, arcs, weight, backend)
-        matrices = autocast(self._matrices())
-        return rgcn(backend, autocast(features), matrices, weight, list(arcs.senders), pairs.flatten())[0]
+            return self._look_up(x, graph, adjacency, weight, backend)
+        inputs = RgcnInputs(
+            autocast(features), autocast(self._matrices()), weight, pairs.offsets, adjacency.src, *pairs[:2]
+        )
+        return rgcn(backend, inputs)[0]
 
     def forward(
         self,
@@ -115,7 +121,7 @@ class RGCNConv(DropIn, pyg.RGCNConv):
         edge_index: Tensor | Graph,
         edge_type: Tensor | None = None,
     ) -> Tensor:
-        like, root = self.weight, self.root
+        matrices, root = self.weight, self.root
         paired = isinstance(x, tuple)
         x_src, x_dst = x if isinstance(x, tuple) else (x, x)
         x_src = self._check_nodes("x[0]" if paired else "x", x_src, self.in_channels_l)
@@ -123,8 +129,8 @@ class RGCNConv(DropIn, pyg.RGCNConv):
         if paired or root_width not in (-1, self.in_channels_l):
             x_dst = self._check_nodes("x[1]" if paired else "x", x_dst, root_width)
         sources, destinations = (self.in_channels_l if side is None else side.shape[0] for side in (x_src, x_dst))
-        backend = self._choose(like, self._obstacle(edge_index, (sources, destinations)))
-        graph = self._checked(edge_index, (sources, destinations), like.device)
+        backend = self._choose(matrices, self._unsupported(edge_index, (sources, destinations)))
+        graph = self._checked(edge_index, (sources, destinations), matrices.device)
         if graph is not None:
             graph = typed(graph, edge_type, self.num_relations)
         if backend == "pyg" or graph is None:

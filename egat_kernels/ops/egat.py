@@ -1,93 +1,194 @@
-"""``torch.ops.egat.attention``: one or both EGAT blocks as a single autograd node.
+"""``torch.ops.egat.egat_attention``: one or both EGAT blocks as one autograd node, in two passes each way.
 
-``att_x`` stacks the node block's two attention vectors for nodes, then the edge block's one; ``att_edges`` the node
-block's one for edges, then the edge block's two. A block that is off has no vectors, and its outputs are empty.
+The node block's sum of edge features comes from the edge block's pass, which reads those rows anyway. Without an edge
+block it is an aggregation of its own.
 """
 
+from typing import NamedTuple
+
+import torch
 from torch import Tensor
 
-from ..backends.base import Kernels
-from ..graph import Plan
-from .block import Gradients
-from .line_block import LineBlock
-from .node_block import NodeBlock
-from .rule import differentiable_op
-from .steps import dense_rows, head_dots, head_dots_backward
-
-
-def blocks_of(att_x: Tensor) -> tuple[bool, bool]:
-    """Whether the node block and the edge block are on."""
-    return bool(att_x.shape[0] >= 2), bool(att_x.shape[0] != 2)
-
-
-def _forward(
-    kernels: Kernels,
-    x: Tensor,
-    edges: Tensor,
-    att_x: Tensor,
-    att_edges: Tensor,
-    plan: list[Tensor],
-    slope: float,
-    mean_loop: bool,
-    mean_via: bool,
-) -> list[Tensor]:
-    """The new nodes, the sums of edge features and the new edges; then the tensors saved for the backward op."""
-    x, edges = dense_rows(x), dense_rows(edges)
-    saved = [head_dots(kernels, x, att_x.contiguous()), head_dots(kernels, edges, att_edges.contiguous())]
-    shared = (kernels, Plan.unflatten(plan), x, edges, saved[0], saved[1], slope)
-    node, line = blocks_of(att_x)
-    new_nodes, node_kept = NodeBlock(*shared, mean_loop).forward() if node else ([x.new_empty(0), x.new_empty(0)], [])
-    new_edges, line_kept = LineBlock(*shared, mean_via).forward() if line else ([x.new_empty(0)], [])
-    return new_nodes + new_edges + saved + node_kept + line_kept
-
-
-def _backward(
-    kernels: Kernels,
-    x: Tensor,
-    edges: Tensor,
-    att_x: Tensor,
-    att_edges: Tensor,
-    plan: list[Tensor],
-    slope: float,
-    mean_loop: bool,
-    mean_via: bool,
-    wanted: list[bool],
-    saved: list[Tensor],
-    grad_new_x: Tensor | None,
-    grad_edge_sum: Tensor | None,
-    grad_new_edges: Tensor | None,
-) -> list[Tensor]:
-    x, edges = dense_rows(x), dense_rows(edges)
-    shared = (kernels, Plan.unflatten(plan), x, edges, saved[0], saved[1], slope)
-    # A block whose outputs nobody used is skipped, and its scores' gradients stay zero.
-    node, line = used = grad_new_x is not None or grad_edge_sum is not None, grad_new_edges is not None
-    new_scores = kernels.empty if used == blocks_of(att_x) else kernels.zeros
-    grads = Gradients(
-        kernels.empty(x.shape, x.dtype),
-        kernels.empty(edges.shape, edges.dtype),
-        new_scores(saved[0].shape, saved[0].dtype),
-        new_scores(saved[1].shape, saved[1].dtype),
-    )
-    if grad_new_edges is not None:
-        LineBlock(*shared, mean_via).backward(saved[-6:], dense_rows(grad_new_edges), grads)
-    if node:
-        node_grads = [
-            dense_rows(like.new_zeros(1, *like.shape[1:]).expand(x.shape[0], -1, -1) if grad is None else grad)
-            for grad, like in ((grad_new_x, x), (grad_edge_sum, edges))
-        ]
-        NodeBlock(*shared, mean_loop).backward(saved[2:4], node_grads[0], node_grads[1], grads, add_to_edges=line)
-    grad_att_edges = head_dots_backward(
-        kernels, edges, att_edges.contiguous(), grads.edge_scores, grads.edges, node or line
-    )
-    grad_att_x = head_dots_backward(kernels, x, att_x.contiguous(), grads.node_scores, grads.x, node)
-    return [grads.x, grads.edges, grad_att_x, grad_att_edges]
-
-
-attention = differentiable_op(
-    "attention",
-    "Tensor x, Tensor edges, Tensor att_x, Tensor att_edges",
-    "Tensor[] plan, float slope, bool mean_loop, bool mean_via",
-    _forward,
-    _backward,
-    outputs=3,
+from ..backends.csr import CSR
+from ..backends.interface import Backend, acc_dtype
+from ..backends.passes import (
+    Aggregate,
+    AggregateGrad,
+    LineAttention,
+    LineAttentionGrad,
+    LoopFill,
+    LoopRule,
+    NodeAttention,
+    NodeAttentionGrad,
+    Score,
+    dense_rows,
 )
+from ..graph.adjacency import identity_csr
+from ..registry import Incoming, differentiable_op
+from .scores import Scored, scored
+
+
+class EgatInputs(NamedTuple):
+    """A block that is off has no attention vectors. If the vectors are absent, the scores are folded; see scores.py."""
+
+    x: Tensor  # [N, H·C]
+    edges: Tensor  # [E or R, H·Ce]
+    att_x: Tensor | None  # [K, H, C]: the node block's src and dst, then the edge block's via
+    att_edges: Tensor | None  # [K, H, Ce]: the node block's, then the edge block's query and key
+    src: CSR
+    dst: CSR
+    edge_rows: CSR | None  # by edge if undirected; by relation if `edges` is a table; else None
+    undirected: bool
+    heads: int
+    node_block: bool
+    edge_block: bool
+    slope: float
+    mean_loop: bool
+    mean_via: bool
+
+
+class _Passes:
+    """The arguments that both directions of the passes share. The saved tensors are new if none are given."""
+
+    def __init__(self, backend: Backend, inputs: EgatInputs, saved: list[Tensor]) -> None:
+        self.backend, self.inputs = backend, inputs
+        src, dst, heads, node, line = inputs.src, inputs.dst, inputs.heads, inputs.node_block, inputs.edge_block
+        self.x = scored(backend, inputs.x, inputs.att_x, 2 * node + line, heads, saved)
+        self.edges = scored(backend, inputs.edges, inputs.att_edges, node + 2 * line, heads, saved)
+        self.saved = self.x.saved() + self.edges.saved()
+        x_scores, edge_scores = self.x.scores.unbind(), self.edges.scores.unbind()
+        nnz, nodes, acc = dst.nnz, dst.num_rows, acc_dtype(inputs.x.dtype)
+        self.num_edges = nnz // 2 if inputs.undirected else nnz
+
+        def keep(shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
+            # No pass touches the rows of an undirected graph's reversed loops.
+            self.saved.append(
+                saved.pop(0) if saved else (backend.zeros if inputs.undirected else backend.empty)(shape, dtype)
+            )
+            return self.saved[-1]
+
+        if node:
+            self.node = NodeAttention(
+                score=Score.ADDITIVE,
+                src=src,
+                dst=dst,
+                heads=heads,
+                num_loops=nodes,
+                loop_rule=LoopRule.MISSING,
+                loop_fill=LoopFill.MEAN if inputs.mean_loop else LoopFill.ZEROS,
+                slope=inputs.slope,
+                edge_rows=inputs.edge_rows,
+                value=self.x.features,
+                src_score=x_scores[0],
+                dst_score=x_scores[1],
+                edge_score=edge_scores[0],
+                weight=keep((nnz + nodes, heads), acc),
+                edge_weight=keep((nnz, heads), acc),
+            )
+        if line:
+            self.line = LineAttention(
+                src=src,
+                dst=dst,
+                heads=heads,
+                slope=inputs.slope,
+                mean_via=inputs.mean_via,
+                edge_rows=inputs.edge_rows,
+                value=self.edges.features,
+                query_score=edge_scores[-2],
+                key_score=edge_scores[-1],
+                via_score=x_scores[-1],
+                pool_weight=self.node.edge_weight if node else None,
+                softmax=keep((self.num_edges, 3, heads), acc),
+                order=keep((2, heads, nnz) if backend.saves_order else (0,), torch.int32),
+            )
+
+    def edge_sum(self, out: Tensor | None = None) -> Aggregate:
+        dst, rows = self.inputs.dst, self.inputs.edge_rows
+        src = identity_csr(dst.nnz, dst.perm.device) if rows is None else rows
+        weight, heads = self.node.edge_weight, self.inputs.heads
+        return Aggregate(src=src, dst=dst, heads=heads, x=self.edges.features, weight=weight, out=out)
+
+
+def _or_zeros(grad: Tensor | None, rows: int, of: Scored) -> Tensor:
+    return of.features.new_zeros(1, of.features.shape[1]).expand(rows, -1) if grad is None else dense_rows(grad)
+
+
+def _backward(backend: Backend, inputs: EgatInputs, incoming: Incoming) -> list[Tensor | None]:
+    passes = _Passes(backend, inputs, list(incoming.saved))
+    x, edges, nodes = passes.x, passes.edges, inputs.dst.num_rows
+    grad_x, grad_edges = x.empty_grad(backend), edges.empty_grad(backend)
+    grad_new_x, grad_edge_sum, grad_new_edges = incoming.grads
+
+    # A block whose outputs nobody used is skipped, and the gradients of its scores are zero.
+    node = inputs.node_block and (grad_new_x is not None or grad_edge_sum is not None or grad_new_edges is None)
+    line = inputs.edge_block and (grad_new_edges is not None or not node)
+    if (node, line) != (inputs.node_block, inputs.edge_block):
+        grad_x.scores.zero_()
+        grad_edges.scores.zero_()
+    x_scores, edge_scores = grad_x.scores.unbind(), grad_edges.scores.unbind()
+    projections = x.projection_grads(grad_x, node) + edges.projection_grads(grad_edges, True)
+
+    grad_pooled, grad_edge_weight = None, None
+    if node:
+        grad_pooled = _or_zeros(grad_edge_sum, nodes, edges)
+        grad_edge_weight = backend.empty((inputs.dst.nnz, inputs.heads), x.scores.dtype)
+    if line:
+        backend.line_attention_backward(
+            LineAttentionGrad(
+                forward=passes.line,
+                grad_out=_or_zeros(grad_new_edges, passes.num_edges, edges),
+                grad_pooled=grad_pooled,
+                projections=() if node else projections,
+                grad_value=grad_edges.features,
+                grad_query_score=edge_scores[-2],
+                grad_key_score=edge_scores[-1],
+                grad_via_score=x_scores[-1],
+                grad_pool_weight=grad_edge_weight,
+            )
+        )
+    elif grad_pooled is not None:
+        backend.aggregate_backward(
+            AggregateGrad(
+                forward=passes.edge_sum(),
+                grad_out=grad_pooled,
+                grad_x=grad_edges.features,
+                grad_weight=grad_edge_weight,
+            )
+        )
+    if node:
+        backend.node_attention_backward(
+            NodeAttentionGrad(
+                forward=passes.node,
+                grad_out=_or_zeros(grad_new_x, nodes, x),
+                grad_edge_weight=grad_edge_weight,
+                projections=projections,
+                grad_scaled_weight=backend.empty(passes.node.weight.shape, x.scores.dtype),
+                grad_value=grad_x.features,
+                grad_src_score=x_scores[0],
+                grad_dst_score=x_scores[1],
+                grad_edge_score=edge_scores[0],
+            )
+        )
+    return [grad_x.matrix, grad_edges.matrix, grad_x.att, grad_edges.att]
+
+
+@differentiable_op(EgatInputs, _backward, outputs=3)
+def egat_attention(backend: Backend, inputs: EgatInputs) -> list[Tensor]:
+    """The new nodes, the sums of edge features and the new edges. Those of a block that is off have no rows."""
+    passes, dtype = _Passes(backend, inputs, []), inputs.x.dtype
+    nodes, edges = inputs.dst.num_rows if inputs.node_block else 0, passes.num_edges if inputs.edge_block else 0
+    width, edge_width = passes.x.features.shape[1], passes.edges.features.shape[1]
+    new_x, edge_sum = backend.empty((nodes, width), dtype), backend.empty((nodes, edge_width), dtype)
+    new_edges = backend.empty((edges, edge_width), dtype)
+
+    first = passes.node if inputs.node_block else passes.line
+    first.projections = passes.x.projections() + passes.edges.projections()
+    if inputs.node_block:
+        passes.node.out = new_x
+        backend.node_attention_forward(passes.node)
+    if inputs.edge_block:
+        passes.line.out, passes.line.pooled = new_edges, edge_sum if inputs.node_block else None
+        backend.line_attention_forward(passes.line)
+    else:
+        backend.aggregate_forward(passes.edge_sum(edge_sum))
+    return [new_x, edge_sum, new_edges, *passes.saved]

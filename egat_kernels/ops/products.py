@@ -13,34 +13,32 @@ from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-from ..backends import cpu_kernels
-from ..backends.base import accumulation_dtype
+from ..backends import cpu_backend
+from ..backends.interface import acc_dtype
+from ..internals import has_fast_cpu_products, in_func_transform
 
 PLAIN = {Tensor, torch.nn.Parameter}
 LARGE = 1 << 25  # bytes; from here on, glibc never reuses a freed block
+SLOW_DTYPES = {dtype for dtype in (torch.bfloat16, torch.float16) if not has_fast_cpu_products(dtype)}
 
 
-def _lacks(name: str) -> bool:
-    return not (torch.backends.mkldnn.is_available() and getattr(torch.ops.mkldnn, f"_is_mkldnn_{name}_supported")())
-
-
-SLOW_DTYPES = {dtype for dtype, name in ((torch.bfloat16, "bf16"), (torch.float16, "fp16")) if _lacks(name)}
+def autocast_dtype(tensor: Tensor) -> torch.dtype | None:
+    """The dtype to which an autocast region would cast this input of a matrix product, if to any."""
+    kind = "cpu" if tensor.is_cpu else tensor.device.type
+    casts = kind != "meta" and torch.is_autocast_enabled(kind) and tensor.dtype != torch.float64
+    return torch.get_autocast_dtype(kind) if casts else None
 
 
 def autocast(features: Tensor) -> Tensor:
-    """Casts as an autocast region would cast a matrix product's input."""
-    kind = "cpu" if features.is_cpu else "cuda" if features.is_cuda else None
-    if kind and torch.is_autocast_enabled(kind) and features.dtype != torch.float64:
-        return features.to(torch.get_autocast_dtype(kind))
-    return features
+    dtype = autocast_dtype(features)
+    return features if dtype is None else features.to(dtype)
 
 
 def _is_slow(x: Tensor) -> bool:
     if not x.is_cpu or torch.compiler.is_compiling() or type(x) not in PLAIN or x.layout != torch.strided:
         return False
-    dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else x.dtype
-    is_narrow = dtype in SLOW_DTYPES and x.dtype != torch.float64
-    return (is_narrow or x.nbytes >= LARGE) and not torch._C._are_functorch_transforms_active()
+    is_narrow = (autocast_dtype(x) or x.dtype) in SLOW_DTYPES
+    return (is_narrow or x.nbytes >= LARGE) and not in_func_transform()
 
 
 def multiply(left: Tensor, right: Tensor, out: Tensor) -> None:
@@ -56,14 +54,14 @@ def multiply(left: Tensor, right: Tensor, out: Tensor) -> None:
 
 def _product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
     """``left @ right + bias``, summed in the accumulation dtype and left in it."""
-    real, kernels = accumulation_dtype(left.dtype), cpu_kernels(left.device)
+    acc, backend = acc_dtype(left.dtype), cpu_backend(left.device)
     out = None  # a second derivative cannot pass through `out=`
-    if kernels and not torch.is_grad_enabled():
-        out = kernels.empty((left.shape[0], right.shape[1]), real)
+    if backend and not torch.is_grad_enabled():
+        out = backend.empty((left.shape[0], right.shape[1]), acc)
     with torch.autocast("cpu", enabled=False):
         if bias is None:
-            return torch.mm(left.to(real), right.to(real), out=out)
-        return torch.addmm(bias.to(real), left.to(real), right.to(real), out=out)
+            return torch.mm(left.to(acc), right.to(acc), out=out)
+        return torch.addmm(bias.to(acc), left.to(acc), right.to(acc), out=out)
 
 
 class _Linear(torch.autograd.Function):
@@ -77,7 +75,7 @@ class _Linear(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        (x, weight), wide, wanted = ctx.saved_tensors, grad.to(accumulation_dtype(grad.dtype)), ctx.needs_input_grad
+        (x, weight), wide, wanted = ctx.saved_tensors, grad.to(acc_dtype(grad.dtype)), ctx.needs_input_grad
         return (
             _product(wide, weight) if wanted[0] else None,
             _product(wide.t(), x) if wanted[1] else None,

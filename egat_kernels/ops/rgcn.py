@@ -1,32 +1,52 @@
-"""``torch.ops.egat.rgcn``: each receiver's sum of ``weight[arc] · x[sender] @ matrices[relation]``.
+"""``torch.ops.egat.rgcn``: each destination's sum of ``weight[edge] · x[source] @ matrices[relation]``.
 
-Rows are summed per (relation, receiver) pair, multiplied relation by relation, and summed per receiver. No output may
-have a row per pair, since their number depends on the data; so the backward pass forms the sums again.
+Rows are summed per (relation, destination) pair, multiplied relation by relation, and summed per destination. No output
+may have a row per pair, since their number depends on the data; so the backward pass forms the sums again.
 """
 
 from collections.abc import Iterator
 from itertools import compress
+from typing import NamedTuple
 
 from torch import Tensor
 
-from ..backends.base import Kernels
-from ..backends.primitives import Gather, Groups
-from .arcs import Arcs, by_head
-from .pairs import Pairs
+from ..backends.csr import CSR
+from ..backends.interface import Backend
+from ..graph.adjacency import identity_csr
+from ..graph.relation_pairs import RelationPairs
+from ..registry import READS_BACK, Incoming, differentiable_op
+from .aggregate import AggregateInputs, run_backward, run_forward
 from .products import multiply
-from .rule import differentiable_op
+
+
+class RgcnInputs(NamedTuple):
+    """The last two fields and ``offsets`` are those of :class:`RelationPairs`."""
+
+    x: Tensor
+    matrices: Tensor  # [relations, blocks, in / blocks, out / blocks]
+    weight: Tensor | None  # [edges, 1]
+    offsets: Tensor
+    src: CSR
+    edges_by_pair: CSR
+    pairs_by_dst: CSR
+
+
+def _plan(inputs: RgcnInputs) -> tuple[RelationPairs, AggregateInputs]:
+    """The pairs, and the sum over each one's edges."""
+    pairs = RelationPairs(inputs.edges_by_pair, inputs.pairs_by_dst, inputs.offsets).trimmed()
+    return pairs, AggregateInputs(inputs.x, inputs.weight, inputs.src, pairs.edges_by_pair)
 
 
 def _by_block(rows: Tensor, blocks: int) -> Tensor:
     """``[blocks, rows, width / blocks]``, or for a single block the matrix itself."""
-    return rows if blocks == 1 else by_head(rows, blocks).transpose(0, 1)
+    return rows if blocks == 1 else rows.unflatten(1, (blocks, -1)).transpose(0, 1)
 
 
-def _by_relation(pairs: Pairs, matrices: list[Tensor], rows: list[Tensor]) -> Iterator[tuple[Tensor, ...]]:
-    """For each relation that occurs: its pairs' receivers, and its part of each of ``matrices`` and ``rows``."""
+def _by_relation(pairs: RelationPairs, matrices: list[Tensor], rows: list[Tensor]) -> Iterator[tuple[Tensor, ...]]:
+    """For each relation that occurs: its pairs' destinations, and its part of each of ``matrices`` and ``rows``."""
     counts, blocks = pairs.counts(), matrices[0].shape[1]
     parts = zip(
-        pairs.receivers.key.split_with_sizes(counts),
+        pairs.pairs_by_dst.index.split_with_sizes(counts),
         *(matrix.squeeze(1).unbind() for matrix in matrices),
         *(_by_block(matrix, blocks).split_with_sizes(counts, -2) for matrix in rows),
         strict=True,
@@ -34,49 +54,30 @@ def _by_relation(pairs: Pairs, matrices: list[Tensor], rows: list[Tensor]) -> It
     return compress(parts, counts)
 
 
-def _forward(
-    kernels: Kernels, x: Tensor, matrices: Tensor, weight: Tensor | None, senders: list[Tensor], plan: list[Tensor]
-) -> list[Tensor]:
-    pairs, width = Pairs.unflatten(plan), matrices.shape[1] * matrices.shape[3]
-    out = kernels.empty((pairs.receivers.size, width), x.dtype)
-    if kernels.dry:
-        return [out]
-    pairs, weight = pairs.trimmed(), None if weight is None else weight.contiguous()
-    sums = Arcs(Groups(*senders), pairs.arcs).sum(kernels, by_head(x, 1), weight)
-    products = kernels.empty((sums.shape[0], width), x.dtype)
+def _backward(backend: Backend, inputs: RgcnInputs, incoming: Incoming) -> list[Tensor | None]:
+    if backend.is_fake:
+        return [None if tensor is None else backend.empty(tensor.shape, tensor.dtype) for tensor in inputs[:4]]
+    (pairs, by_pair), matrices = _plan(inputs), inputs.matrices
+    sums, grad_matrices = run_forward(backend, by_pair), backend.zeros(matrices.shape, matrices.dtype)
+    grad = _by_block(incoming.grads[0].contiguous(), matrices.shape[1])
+    for nodes, transposed, grad_matrix, rows in _by_relation(pairs, [matrices.mT, grad_matrices], [sums]):
+        grad_products = grad.index_select(-2, nodes)
+        multiply(rows.mT, grad_products, grad_matrix)
+        multiply(grad_products, transposed, rows)  # From here on, `sums` holds its own gradient.
+    grad_x, grad_weight = run_backward(backend, by_pair, sums, incoming.wanted[2])
+    return [grad_x, grad_matrices, grad_weight, None]
+
+
+@differentiable_op(RgcnInputs, _backward, tags=READS_BACK)
+def rgcn(backend: Backend, inputs: RgcnInputs) -> list[Tensor]:
+    x, matrices = inputs.x, inputs.matrices
+    width = matrices.shape[1] * matrices.shape[3]
+    if backend.is_fake:
+        return [backend.empty((inputs.pairs_by_dst.num_rows, width), x.dtype)]
+    pairs, by_pair = _plan(inputs)
+    sums = run_forward(backend, by_pair)
+    products = backend.empty((sums.shape[0], width), x.dtype)
     for _, matrix, rows, product in _by_relation(pairs, [matrices], [sums, products]):
         multiply(rows, matrix, product)
-    kernels.run(Gather(rows=pairs.receivers, x=by_head(products, 1), out=by_head(out, 1)))
-    return [out]
-
-
-def _backward(
-    kernels: Kernels,
-    x: Tensor,
-    matrices: Tensor,
-    weight: Tensor | None,
-    senders: list[Tensor],
-    plan: list[Tensor],
-    wanted: list[bool],
-    kept: list[Tensor],
-    grad: Tensor,
-) -> list[Tensor | None]:
-    if kernels.dry:
-        return [None if like is None else kernels.empty(like.shape, like.dtype) for like in (x, matrices, weight)]
-    pairs, weight = Pairs.unflatten(plan).trimmed(), None if weight is None else weight.contiguous()
-    arcs, rows = Arcs(Groups(*senders), pairs.arcs), by_head(x, 1)
-    sums, grad_matrices = arcs.sum(kernels, rows, weight), kernels.zeros(matrices.shape, matrices.dtype)
-    grad = _by_block(grad.contiguous(), matrices.shape[1])
-    for receivers, transposed, grad_matrix, inputs in _by_relation(pairs, [matrices.mT, grad_matrices], [sums]):
-        outputs = grad.index_select(-2, receivers)
-        multiply(inputs.mT, outputs, grad_matrix)
-        multiply(outputs, transposed, inputs)  # from here on, the sums' gradient
-    grad_weight = arcs.scalars(kernels, rows) if wanted[2] else None
-    grad_x = arcs.reverse.sum(kernels, by_head(sums, 1), weight, y=rows if wanted[2] else None, dots=grad_weight)
-    return [grad_x, grad_matrices, grad_weight]
-
-
-# matrices is [relations, blocks, in / blocks, out / blocks], and weight [arcs, 1].
-rgcn = differentiable_op(
-    "rgcn", "Tensor x, Tensor matrices, Tensor? weight", "Tensor[] senders, Tensor[] pairs", _forward, _backward
-)
+    each_pair = identity_csr(sums.shape[0], x.device)
+    return [run_forward(backend, AggregateInputs(products, None, each_pair, pairs.pairs_by_dst))]

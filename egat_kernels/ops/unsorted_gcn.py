@@ -1,46 +1,47 @@
 """``torch.ops.egat.unsorted_gcn``: GCN's normalised sum and bias on a small CPU graph, with no plan."""
 
+from typing import NamedTuple
+
 from torch import Tensor
 
-from ..backends.base import Kernels
 from ..backends.cpu_only import UnsortedGcn
-from .rule import differentiable_op
+from ..backends.interface import Backend
+from ..backends.native import CpuBackend
+from ..registry import Incoming, differentiable_op
 
 
-def _sum(
-    kernels: Kernels,
-    x: Tensor,
-    bias: Tensor | None,
-    edge_index: Tensor,
-    looped: bool,
-    reversed: bool,
-    transposed: bool = False,
-) -> list[Tensor]:
-    out = kernels.empty(x.shape, x.dtype)
-    kernels.run(
-        UnsortedGcn(
-            edge_index=edge_index.contiguous(), x=x.contiguous(), bias=None if bias is None else bias.contiguous(),
-            out=out, looped=looped, reversed=reversed, transposed=transposed,
+class UnsortedGcnInputs(NamedTuple):
+    x: Tensor
+    bias: Tensor | None
+    edge_index: Tensor  # The backward pass reads it again.
+    add_self_loops: bool
+    reversed: bool
+
+
+def _sum(backend: Backend, inputs: UnsortedGcnInputs, x: Tensor, bias: Tensor | None, transposed: bool) -> Tensor:
+    out = backend.empty(x.shape, x.dtype)
+    if isinstance(backend, CpuBackend):
+        backend.unsorted_gcn(
+            UnsortedGcn(
+                edge_index=inputs.edge_index.contiguous(),
+                x=x.contiguous(),
+                bias=None if bias is None else bias.contiguous(),
+                out=out,
+                add_self_loops=inputs.add_self_loops,
+                reversed=inputs.reversed,
+                transposed=transposed,
+            )
         )
-    )  # fmt: skip
-    return [out]
+    elif not backend.is_fake:
+        raise ValueError("unsorted_gcn runs on the cpu back end only")
+    return out
 
 
-def _backward(
-    kernels: Kernels,
-    x: Tensor,
-    bias: Tensor | None,
-    edge_index: Tensor,
-    looped: bool,
-    reversed: bool,
-    wanted: list[bool],
-    kept: list[Tensor],
-    grad: Tensor,
-) -> list[Tensor | None]:
-    return [*_sum(kernels, grad, None, edge_index, looped, reversed, True), grad.sum(0) if wanted[1] else None]
+def _backward(backend: Backend, inputs: UnsortedGcnInputs, incoming: Incoming) -> list[Tensor | None]:
+    (grad,) = incoming.grads
+    return [_sum(backend, inputs, grad, None, True), grad.sum(0) if incoming.wanted[1] else None, None]
 
 
-# The backward pass reads edge_index again, so it must not change in between.
-unsorted_gcn = differentiable_op(
-    "unsorted_gcn", "Tensor x, Tensor? bias", "Tensor edge_index, bool looped, bool reversed", _sum, _backward
-)
+@differentiable_op(UnsortedGcnInputs, _backward)
+def unsorted_gcn(backend: Backend, inputs: UnsortedGcnInputs) -> list[Tensor]:
+    return [_sum(backend, inputs, inputs.x, inputs.bias, False)]

@@ -5,11 +5,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..backends.base import accumulation_dtype
+from ..backends.interface import acc_dtype
 from ..checks import INDEX_DTYPES, check_tensor
-from ..graph import Graph, per_edge
-from . import pyg
-from .attention import LineAttention, NodeAttention
+from ..graph.graph import Graph, per_edge
+from ..reference.aggregate import directions
+from ..reference.line_attention import line_weights, pairs_from
+from ..reference.node_attention import node_weights
+from .blocks import Blocks
 
 
 class AttentionWeights(NamedTuple):
@@ -34,21 +36,16 @@ class AttentionWeights(NamedTuple):
 
 
 def attention_weights(
-    x: Tensor,
-    graph: Graph,
-    edge_attr: Tensor,
-    node: NodeAttention,
-    line: LineAttention | None,
-    slope: float,
-    edges: Tensor | None,
+    x: Tensor, graph: Graph, edge_attr: Tensor, heads: int, blocks: Blocks, edges: Tensor | None
 ) -> AttentionWeights:
     """Node attention for all edges, and line-graph attention for the chosen ``edges``, each at the cost of its row."""
-    real = accumulation_dtype(x.dtype)
-    h, e, arcs = x.to(real), per_edge(graph, edge_attr.to(real)), pyg.arcs_of(graph)
-    alpha, loop = pyg.node_weights(graph, h, e, (node.dst, node.src, node.edge), slope, node.fill == "mean")
+    assert blocks.node is not None
+    acc, line, (src, _, edge, _) = acc_dtype(x.dtype), blocks.line, directions(graph)
+    h, e = (rows.to(acc).unflatten(1, (heads, rows.shape[1] // heads)) for rows in (x, per_edge(graph, edge_attr)))
+    alpha, loop = node_weights(graph, h, e, blocks.node, blocks.slope, blocks.loop_fill == "mean")
     if graph.undirected:
         count = graph.num_edges
-        reverse = alpha.new_zeros(count, h.shape[1]).index_copy(0, arcs.edge[count:], alpha[count:])
+        reverse = alpha.new_zeros(count, h.shape[1]).index_copy(0, edge[count:], alpha[count:])
         alpha = torch.cat([alpha[:count], reverse])
 
     if edges is not None:
@@ -57,12 +54,12 @@ def attention_weights(
         if outside.numel():
             raise IndexError(f"edges holds {int(outside[0])}, which is outside [0, {graph.num_edges})")
     if edges is None or line is None:
-        none = arcs.edge[:0]
+        none = edge[:0]
         return AttentionWeights(alpha, loop, none, none, none, alpha[:0])
     edges = edges.long().unique()
-    chosen = torch.isin(arcs.edge, edges)
-    pairs = pyg.pairs_from(graph, arcs.edge[chosen], arcs.src[chosen])
-    beta, self_beta = pyg.line_weights(graph, pairs, h, e, (line.dst, line.src, line.via), slope, line.fill == "mean")
+    chosen = torch.isin(edge, edges)
+    pairs = pairs_from(graph, edge[chosen], src[chosen])
+    beta, self_beta = line_weights(graph, pairs, h, e, line, blocks.slope, blocks.via_fill == "mean")
     query, key, via = (
         torch.cat(parts) for parts in zip(pairs, (edges, edges, torch.full_like(edges, -1)), strict=True)
     )

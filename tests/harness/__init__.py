@@ -12,7 +12,7 @@ from pathlib import Path
 import pybind11
 from filelock import FileLock
 
-from egat_kernels.backends.native import NativeKernels
+from egat_kernels.backends.native import CudaBackend, NativeBackend
 
 HERE = Path(__file__).parent
 SANITIZE = "EGAT_SANITIZE" in os.environ
@@ -59,10 +59,15 @@ def counter(name):
     return ctypes.c_int64.in_dll(ctypes.CDLL(load("emulated").__file__), f"harness_{name}").value
 
 
-class EmulatedCuda(NativeKernels):
+class EmulatedCuda(CudaBackend):
     def __init__(self, device):
-        super().__init__(device, load("emulated"))
+        NativeBackend.__init__(self, device, load("emulated"))
+
+    def stream(self):
+        return 0
 
 
-# Tuning with which a graph of a few dozen edges has long groups and needs several sorting passes.
-SMALLEST = {"gather_tile": 4, "group_lanes": 1, "long_group": 4, "sort_run": 2, "sort_fan": 2, "dots_parts": 1}
+# With this tuning, a graph of a few dozen edges has hubs of several chunks, spans several tiles and sorts in several passes.
+SMALLEST = {
+    "hub_degree": 4, "sum_chunk": 1, "sweep_chunk": 2, "tile_threads": 32, "sort_run": 2, "sort_fan": 2, "score_parts": 1,
+}  # fmt: skip

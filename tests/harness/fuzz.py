@@ -13,9 +13,11 @@ import torch_geometric.nn as pyg
 from tqdm import tqdm
 
 from egat_kernels import backends, fuse
-from egat_kernels.nn import QAGNNConv
+from egat_kernels.nn import EGATConv, QAGNNConv
+from egat_kernels.ops import scores
 
 from ..library.conftest import Target
+from ..library.plans import assert_same_plans
 from ..library.problems import Problem, skewed_edges
 from . import SANITIZE, SMALLEST, EmulatedCuda, build, load
 
@@ -54,6 +56,7 @@ def check_layer(dice, edge_index, nodes, heads, width):
             (lambda: pyg.GCNConv(3, width, add_self_loops=loops), [torch.rand(edges).add(0.5).requires_grad_()]),
             (lambda: pyg.GCNConv(3, width, add_self_loops=loops), []),
             (lambda: pyg.RGCNConv(3, width, 3, num_blocks=dice.choice([None, 1])), [edge_type]),
+            (lambda: EGATConv(3, 2, width, width, heads, update_edges=loops), [torch.randn(edges, 2)]),
             (lambda: QAGNNConv(heads * 3, 2, 3, heads).eval(), [edge_type, torch.randint(2, (nodes,))]),
         ]
     )
@@ -63,9 +66,14 @@ def check_layer(dice, edge_index, nodes, heads, width):
         layer = fuse(layer, backend)
         layer.backend = backend
         out = layer(x.requires_grad_(), edge_index, *inputs)
+        out = torch.cat([part.flatten() for part in out if part is not None]) if isinstance(out, tuple) else out
         results.append([out, *torch.autograd.grad(out.sin().sum(), x)])
     for result in results[1:]:
         torch.testing.assert_close(result, results[0], rtol=1e-3, atol=1e-3)
+
+
+def check_plan(edge_index, nodes, undirected):
+    assert_same_plans(backends.get_backend("cuda", torch.device("cpu")), edge_index, [nodes, nodes], undirected)
 
 
 def check_graph(seed):
@@ -76,7 +84,9 @@ def check_graph(seed):
     edge_index = skewed_edges(nodes, dice.randint(300, 700) if large else dice.randint(0, 40), seed)
     heads, width = dice.choice([1, 1, 2, 3, 4, 5]), dice.choice([*range(1, 10), *range(1, 10), 16, 25, 33, 50, 70])
     for name, least in SMALLEST.items():
-        load("emulated").tune(name, least << dice.randint(2 * large, 4))
+        load("emulated").tune(name, least << dice.randint(2 * large, 3))
+    scores.MIN_FOLDED = dice.choice([0, 1 << 22])
+    check_plan(edge_index, nodes, dice.random() < 0.3)
     (check_layer if seed % 2 else check_egat)(dice, edge_index, nodes, heads, width)
 
 
@@ -87,7 +97,7 @@ def main(seeds):
         os.execve(sys.executable, [sys.executable, "-m", __spec__.name, *sys.argv[1:]], sanitized_environment())
     torch.set_num_threads(1)
     backends.FACTORIES["cuda"] = EmulatedCuda
-    backends.kernels_for("cpu", torch.device("cpu")).module = load("checked")
+    backends.get_backend("cpu", torch.device("cpu")).module = load("checked")
     for seed in tqdm(seeds, mininterval=10):
         try:
             check_graph(seed)

@@ -1,3 +1,4 @@
+import contextlib
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,9 +7,12 @@ import pytest
 import torch
 
 from egat_kernels import backends
-from egat_kernels.backends.base import Kernels
+from egat_kernels.backends.interface import Backend
+from egat_kernels.backends.native import CpuBackend
 
-from ..harness import EmulatedCuda, interpreter
+from benchmarks.gpu_kernels import tuner
+
+from ..harness import SMALLEST, EmulatedCuda, interpreter
 
 GPU = torch.cuda.is_available()
 KERNEL_BACKENDS = os.environ.get("EGAT_TEST_BACKENDS", "cpu,cuda,triton").split(",")
@@ -38,6 +42,18 @@ class Target:
         if self.scaled(False, False, not wanted):
             pytest.skip("too slow for the interpreter, which runs a case like it")
 
+    @contextlib.contextmanager
+    def tuned(self, wanted=True, values=None):
+        """Sets tuning values, by default those with which a small graph has hubs. The CPU has none."""
+        values = values or {"cuda": SMALLEST, "triton": getattr(interpreter, "SMALLEST", {})}.get(self.name, {})
+        _, tune = tuner(self.name, backends.get_backend(self.name, self.device))
+        before = {name: tune(name, value) for name, value in values.items() if wanted}
+        try:
+            yield
+        finally:
+            for name, value in before.items():
+                tune(name, value)
+
     def scaled(self, full, harness, interpreter):
         """A size or a number of examples: the full one on hardware, less where the GPU is emulated."""
         return full if not self.emulated else harness if self.name == "cuda" else interpreter
@@ -62,15 +78,16 @@ def _emulated_gpu():
 @pytest.fixture(scope="session", autouse=True)
 def _poisoned_buffers():
     """Fills fresh buffers, so that a kernel that skips an output or reads scratch too early fails."""
-    allocate = Kernels.empty
 
-    def poisoned(self, shape, dtype):
-        return allocate(self, shape, dtype).fill_(
+    def poisoned(allocate):
+        return lambda self, shape, dtype: allocate(self, shape, dtype).fill_(
             torch.nan if dtype.is_floating_point else 255 if dtype == torch.uint8 else -(2**30)
         )
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Kernels, "empty", poisoned)
+        if os.environ.get("EGAT_TEST_POISON") != "0":  # It would hide such reads from compute-sanitizer's initcheck.
+            for backend in (Backend, CpuBackend):
+                patch.setattr(backend, "empty", poisoned(backend.empty))
         yield
 
 

@@ -6,7 +6,8 @@ import torch
 from hypothesis import strategies as st
 
 from egat_kernels import graph_attention, line_attention
-from egat_kernels.ops.attention import LineAttention, NodeAttention, attend, prepare
+from egat_kernels.ops.attention import run_blocks
+from egat_kernels.ops.blocks import Blocks
 
 from . import oracle
 
@@ -33,6 +34,17 @@ def skewed_edges(nodes, edges, seed=0):
     """An unsorted multigraph with hubs, loops and isolated nodes."""
     uniform = torch.rand(2, edges, generator=torch.Generator().manual_seed(seed))
     return (uniform**3 * nodes).long()
+
+
+def with_degrees(degrees, seed=0):
+    """Shuffled edges that give each of the first vertices its (in, out) degree, one a loop, and the number of nodes."""
+    generator, edges, nodes = torch.Generator().manual_seed(seed), [], len(degrees)
+    for vertex, (into, out_of) in enumerate(degrees):
+        loop = into > 0 and (out_of > 0 or into % 2)
+        edges += [(vertex, vertex)] * loop + [(nodes + i, vertex) for i in range(into - loop)]
+        edges += [(vertex, nodes + i) for i in range(out_of - loop)]
+        nodes += max(into, out_of)
+    return torch.tensor(edges).t()[:, torch.randperm(len(edges), generator=generator)], nodes
 
 
 def assert_close(actual, expected, dtype, name="result"):
@@ -81,8 +93,8 @@ class Problem:
     def together(self, backend, x, e, *att):
         """Both blocks in one op, as the layer calls them."""
         edge_index, edge_type = self.indices(x.device)
-        blocks = NodeAttention(*att[:3], self.loop_fill), LineAttention(*att[3:], self.via_fill)
-        return attend(*prepare(x, edge_index, e, edge_type, self.undirected), *blocks, self.slope, backend)
+        blocks = Blocks(att[:3], att[3:], self.slope, self.loop_fill, self.via_fill)
+        return run_blocks(x, edge_index, e, edge_type, self.undirected, blocks, backend)
 
     def apart(self, backend, x, e, *att):
         """The two public ops."""

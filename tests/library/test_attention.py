@@ -5,7 +5,10 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from .problems import NAMES, Problem, assert_close, problems, skewed_edges, star
+from egat_kernels.backends.csr import UNKNOWN_DEGREE
+from egat_kernels.graph import planning
+
+from .problems import NAMES, Problem, assert_close, problems, skewed_edges, star, with_degrees
 
 
 def test_random_multigraphs_match_the_definition(target):
@@ -46,11 +49,77 @@ def test_head_counts(kernel, heads):
 @pytest.mark.parametrize("relations", [0, 2], ids=["edges", "table"])
 @pytest.mark.parametrize("undirected", [False, True], ids=["directed", "undirected"])
 def test_hubs(kernel, undirected, relations):
-    """Long enough to split sums into tiles and to need several sorting passes, with small vertices in between."""
+    """Long enough for several chunks and sorting passes, with small vertices in between."""
     kernel.interpret_only_if(relations and not undirected)
     nodes, edges = kernel.scaled((300, 2500), (100, 800), (20, 100))
     edge_index = (skewed_edges(nodes, edges) + 3) % nodes
-    Problem(edge_index, nodes, relations=relations, undirected=undirected).check(kernel)
+    with kernel.tuned(values=kernel.scaled({"hub_degree": 70}, {"hub_degree": 70}, None)):
+        Problem(edge_index, nodes, relations=relations, undirected=undirected).check(kernel)
+
+
+# Where some back end changes its method: a vector, a stretch, a tile, a piece, a chunk, a counted sort, or a hub.
+BORDERS = [2, 16, 32, 64, 80, 128, 160, 256, 320, 512]
+
+
+@pytest.mark.parametrize("border", BORDERS)
+@pytest.mark.parametrize("undirected", [False, True], ids=["directed", "undirected"])
+def test_degrees_on_both_sides_of_each_border(kernel, border, undirected):
+    kernel.interpret_only_if(False)
+    near = [border - 1, border, border + 1]
+    degrees = [(0, 0), *zip(near, near[::-1], strict=True), (border, 0), (1, border), (0, border), (border + 2, 3)]
+    edge_index, nodes = with_degrees([(into, 0) for into, _ in degrees] if undirected else degrees)
+    widths = {"width": 2, "edge_width": 33 if border in (80, 512) else 17 if border == 160 else 3}
+    Problem(edge_index, nodes, 1, **widths, undirected=undirected, sharpness=1 / 8).check(kernel, torch.float32)
+
+
+def test_random_multigraphs_in_which_most_vertices_are_hubs(kernel):
+    @settings(max_examples=kernel.scaled(10, 40, 3))
+    @given(problems(max_nodes=4, max_edges=40))
+    def check(problem):
+        problem.check(kernel)
+
+    with kernel.tuned():
+        check()
+
+
+@pytest.mark.parametrize("hint", [1, 5, UNKNOWN_DEGREE])
+def test_the_largest_degree_is_only_a_hint(kernel, hint, monkeypatch):
+    kernel.interpret_only_if(hint == 5)
+    plan = planning.plan
+    monkeypatch.setattr(planning, "plan", lambda *args: [csr._replace(max_degree=hint) for csr in plan(*args)])
+    with kernel.tuned():
+        Problem(skewed_edges(6, kernel.scaled(900, 100, 30)), 6, relations=2).check(kernel)
+
+
+@pytest.mark.parametrize("hubs", [False, True], ids=["tiles", "hubs"])
+@pytest.mark.parametrize("undirected", [False, True], ids=["directed", "undirected"])
+@pytest.mark.parametrize("large", ["attention vectors", "features"])
+def test_gradients_at_scores_near_ten_thousand(kernel, large, undirected, hubs):
+    """Nearly every row gives one term all its weight, and rounding that fails to cancel is magnified by 1e4."""
+    kernel.interpret_only_if(large == "features" and undirected == hubs)
+    checked = 0
+    for seed in range(60):
+        nodes, edges = (4, kernel.scaled(700, 60, 30)) if hubs else (10, 40)
+        problem = Problem(skewed_edges(nodes, edges, seed), nodes, 1, undirected=undirected, seed=seed)
+        generator = torch.Generator().manual_seed(seed)
+        for tensors in (problem.inputs, problem.grads):
+            tensors[:] = [torch.randn(t.shape, generator=generator).double() for t in tensors]
+        problem.grads[0].zero_(), problem.grads[1].zero_()
+        for tensor in problem.inputs[:2] if large == "features" else problem.inputs[2:]:
+            tensor *= 4096 if edges < 100 else 65536
+        exact = problem.solve("pyg")[3:5]
+
+        def error(backend, device="cpu", exact=exact, problem=problem):
+            found = problem.solve(backend, torch.float32, device)[3:5]
+            return max((got.cpu() - want).abs().max() for got, want in zip(found, exact, strict=True)) / exact[1].abs().max()
+
+        if error("pyg") > 1e-6:  # Two scores nearly tie, and float32 cannot hold their difference.
+            continue
+        with kernel.tuned(hubs):
+            assert error(kernel.name, kernel.device) < 1e-5
+        if (checked := checked + 1) == kernel.scaled(8, 4, 1):
+            return
+    pytest.fail("too few of the seeds had no near ties")
 
 
 @pytest.mark.parametrize("undirected", [False, True], ids=["directed", "undirected"])

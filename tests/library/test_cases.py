@@ -94,11 +94,12 @@ def test_each_row_is_normalised_by_its_own_maximum(target, undirected):
 
 
 def test_a_hub_gives_equal_bits_on_every_call(kernel):
-    leaves = kernel.scaled(3000, 200, 16)
+    leaves = kernel.scaled(3000, 600, 16)
     problem = Problem(torch.cat([star(leaves), skewed_edges(leaves, leaves)], dim=1), leaves + 1, relations=3)
     problem.inputs = [tensor + torch.rand_like(tensor) for tensor in problem.inputs]
-    first = problem.solve(kernel.name, torch.float32, kernel.device)
-    for _ in range(kernel.scaled(50, 3, 1)):
+    with kernel.tuned(leaves < 100):
+      first = problem.solve(kernel.name, torch.float32, kernel.device)
+      for _ in range(kernel.scaled(50, 3, 1)):
         assert all(map(torch.equal, first, problem.solve(kernel.name, torch.float32, kernel.device)))
 
 
@@ -178,16 +179,16 @@ def test_in_place_activations(target):
 @pytest.mark.parametrize("poison", [torch.nan, torch.inf, -torch.inf])
 @pytest.mark.parametrize("undirected", [False, True])
 @pytest.mark.parametrize("operand", [0, 1], ids=["node", "edge"])
-def test_a_value_that_is_not_finite_is_neither_hidden_nor_spread(kernel, poison, undirected, operand):
-    kernel.interpret_only_if(operand == 1 and undirected == (poison != poison))
-    component = torch.tensor([[0, 1, 2, 1, 3], [1, 2, 0, 1, 1]])
+@pytest.mark.parametrize("hubs", [False, True], ids=["tiles", "hubs"])
+def test_a_value_that_is_not_finite_is_neither_hidden_nor_spread(kernel, poison, undirected, operand, hubs):
+    kernel.interpret_only_if(operand == 1 and undirected == (poison != poison) and (poison != poison or not hubs))
+    component = torch.tensor([[0, 1, 2, 1, 3], [1, 2, 0, 1, 1]]).repeat(1, 3 if hubs else 1)
     problem = Problem(torch.cat([component, component + 4], dim=1), 8, undirected=undirected)
-    clean = problem.solve(kernel.name, torch.float32, kernel.device)
-    problem.inputs[operand][0, 0, 1] = poison
-    results, expected = (
-        problem.solve(kernel.name, torch.float32, kernel.device),
-        problem.solve("pyg", route=problem.literal),
-    )
+    with kernel.tuned(hubs):
+        clean = problem.solve(kernel.name, torch.float32, kernel.device)
+        problem.inputs[operand][0, 0, 1] = poison
+        results = problem.solve(kernel.name, torch.float32, kernel.device)
+    expected = problem.solve("pyg", route=problem.literal)
     for name, got, before in zip(NAMES[:5], results, clean, strict=False):
         half = len(got) // 2
         assert_close(got[half:], before[half:], torch.float32, f"{name} of the other component")

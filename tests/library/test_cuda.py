@@ -1,5 +1,6 @@
 """What can be known of the CUDA back end beyond its results: resources, traffic, launches, streams and tuning."""
 
+import operator
 import re
 import subprocess
 from pathlib import Path
@@ -8,21 +9,25 @@ import pytest
 import torch
 import triton
 
+from benchmarks import graphs
 from benchmarks.gpu_kernels import CUDA_CANDIDATES
-from benchmarks.traffic import measure_traffic
-from egat_kernels import BackendUnavailable, backends
+from benchmarks.traffic import count, measure_traffic
+from egat_kernels import BackendUnavailable, Graph, backends
 from egat_kernels.backends import native
+from egat_kernels.nn import EGATConv, GATConv
+from egat_kernels.ops import scores
 
 from .. import harness
 from .conftest import GPU, KERNEL_BACKENDS, Target
-from .problems import Problem, skewed_edges
+from .plans import assert_same_plans
+from .problems import Problem, skewed_edges, star
 
 pytestmark = pytest.mark.skipif("cuda" not in KERNEL_BACKENDS, reason="EGAT_TEST_BACKENDS leaves cuda out")
 in_harness = pytest.mark.skipif(GPU, reason="the harness is used only where there is no GPU")
 CUDA = Target("cuda")
 
 
-def test_no_kernel_spills_or_has_a_stack_frame():
+def test_no_kernel_spills_or_needs_more_than_128_registers():
     try:
         module = native.load("cuda")
     except BackendUnavailable as error:
@@ -32,34 +37,25 @@ def test_no_kernel_spills_or_has_a_stack_frame():
         [cuobjdump, "--dump-resource-usage", module.__file__], capture_output=True, text=True, check=True
     ).stdout
     assert set(re.findall(r"arch = sm_(\d+)", report)) == set(re.findall(r"\d+", module.architectures))
-    kernels = re.findall(r"Function (\S+):\s+REG:\d+ STACK:(\d+) SHARED:(\d+) LOCAL:(\d+)", report)
+    kernels = re.findall(r"Function (\S+):\s+REG:(\d+) STACK:(\d+) SHARED:(\d+) LOCAL:(\d+)", report)
     assert len(kernels) > 100
-    assert [name for name, stack, shared, local in kernels if int(stack) or int(local) or int(shared) > 48 * 1024] == []
+    limits = (128, 0, 48 * 1024, 0)
+    assert [name for name, *used in kernels if any(map(operator.gt, map(int, used), limits))] == []
 
 
 @pytest.mark.parametrize("end", [0, -1], ids=["least", "most"])
 def test_tuning_changes_no_result(end):
-    """With the least values a small graph takes every hub path."""
-    module = backends.kernels_for("cuda", CUDA.device).module
-    before = {
-        name: module.tune(name, values[end] if end else harness.SMALLEST[name])
-        for name, values in CUDA_CANDIDATES.items()
-    }
-    try:
+    values = {name: candidates[end] for name, candidates in CUDA_CANDIDATES.items()} | {"hub_degree": 16}
+    with CUDA.tuned(values=values):
         for undirected in (False, True):
-            Problem(skewed_edges(12, 150), 12, 4, 25, 50, relations=2, undirected=undirected, sharpness=1 / 32).check(
-                CUDA
-            )
-    finally:
-        for name, value in before.items():
-            module.tune(name, value)
-    with pytest.raises(ValueError, match="sort_fan"):
-        module.tune("sort_fan", 3)
+            Problem(skewed_edges(12, 150), 12, 4, 25, 50, 2, undirected=undirected, sharpness=1 / 32).check(CUDA)
+    with pytest.raises(ValueError, match="tile_threads must run from 32"):
+        backends.get_backend("cuda", CUDA.device).module.tune("tile_threads", 33)
 
 
 @in_harness
 def test_launches_go_to_the_given_device_and_stream(monkeypatch):
-    kernels = backends.kernels_for("cuda", CUDA.device)
+    kernels = backends.get_backend("cuda", CUDA.device)
     monkeypatch.setattr(kernels, "device", torch.device("cpu", 3))
     monkeypatch.setattr(kernels, "stream", lambda: 0xABC0)
     Problem(skewed_edges(4, 6), 4).check(CUDA)
@@ -67,10 +63,31 @@ def test_launches_go_to_the_given_device_and_stream(monkeypatch):
 
 
 @in_harness
-def test_traffic_and_launches_grow_with_edges_not_with_pairs():
-    few, many = (measure_traffic(skewed_edges(nodes, 400), nodes) for nodes in (100, 8))
-    for traffic in (few, many):
-        assert traffic.least_bytes < traffic.bytes < 6 * traffic.least_bytes
-        assert traffic.launches <= 60
-    assert many.pairs > 4 * few.pairs
-    assert many.bytes < 1.2 * few.bytes
+def test_the_traffic_of_eight_questions():
+    batch = graphs.medqa(8)
+    traffic = measure_traffic(batch.edge_index, batch.nodes)
+    assert traffic.launches <= 10
+    assert 1 < round(traffic.bytes / traffic.least_bytes, 1) <= 2.2
+
+
+@in_harness
+def test_a_hubs_traffic_grows_with_its_edges_not_with_its_pairs():
+    small, large = (measure_traffic(star(leaves), leaves + 1, heads=1) for leaves in (600, 6000))
+    assert large.pairs > 90 * small.pairs
+    assert large.bytes < 11 * small.bytes
+
+
+@in_harness
+@pytest.mark.parametrize(("layer", "folded", "most"), [("egat", False, 10), ("egat", True, 7), ("gat", True, 4)])
+def test_launches_without_hubs(layer, folded, most, monkeypatch):
+    monkeypatch.setattr(scores, "MIN_FOLDED", 0 if folded else 2**62)
+    conv = EGATConv(3, 3, 4, 4, 2, backend="cuda") if layer == "egat" else GATConv(3, 4, 2, backend="cuda")
+    inputs = torch.randn(9, 3), Graph(skewed_edges(9, 40), 9), torch.randn(40, 3)
+    launches, _ = count(lambda: sum(out.sum() for out in conv(*inputs)).backward())
+    assert 0 < launches <= most
+
+
+@in_harness
+def test_planning_takes_two_launches():
+    backend = backends.get_backend("cuda", CUDA.device)
+    assert count(lambda: assert_same_plans(backend, skewed_edges(9, 40), [9, 9], True))[0] == 2

@@ -140,7 +140,7 @@ def test_every_instruction_set(name, monkeypatch):
     if name in order and order.index(name) > order.index(native.instruction_set()):
         pytest.skip(f"this CPU has no {name}")
     module = native.load(name) if name in order else harness.load(name)
-    monkeypatch.setattr(backends.kernels_for("cpu", torch.device("cpu")), "module", module)
+    monkeypatch.setattr(backends.get_backend("cpu", torch.device("cpu")), "module", module)
     target = type("Cpu", (), {"name": "cpu", "device": "cpu", "precise": torch.float32})
     for heads, width in ((4, 3), (4, 7), (5, 8), (4, 12), (9, 16), (3, 25), (4, 64), (4, 100)):
         for dtype in (torch.float64, torch.float32, torch.bfloat16, torch.float16):

@@ -91,7 +91,7 @@ def test_bad_settings(build, message):
 
 @pytest.fixture
 def fresh_choice():
-    caches = (backends.kernels_for, backends._resolve, native.load)
+    caches = (backends.get_backend, backends.fastest_backend, backends._resolve, native.load)
     for cache in caches:
         cache.cache_clear()
     yield
@@ -120,7 +120,7 @@ def test_on_a_gpu_fused_prefers_cuda_and_falls_back_to_triton(fresh_choice, monk
 
 def test_cuda_refuses_cpu_tensors():
     with pytest.raises(BackendUnavailable, match="needs CUDA tensors"):
-        native.CudaKernels(torch.device("cpu"))
+        native.CudaBackend(torch.device("cpu"))
 
 
 def test_a_build_from_other_sources_is_refused(fresh_choice, monkeypatch):

@@ -11,7 +11,8 @@ from torch.utils.checkpoint import checkpoint
 from egat_kernels import Graph
 from egat_kernels.nn import EGAT, EGATConv
 
-from .problems import Problem, assert_close, skewed_edges
+from .problems import Problem, assert_close, skewed_edges, star
+from .recorder import Recorder
 
 
 def batch(nodes, edges, device="cpu"):
@@ -29,24 +30,16 @@ def gradients(module, out):
     return torch.autograd.grad(out.float().square().sum(), list(module.parameters()))
 
 
-@pytest.mark.parametrize(("undirected", "relations"), [(False, 0), (True, 3)])
-def test_opcheck(kernel, undirected, relations):
+@pytest.mark.parametrize(("undirected", "relations"), [(False, 0), (False, 3), (True, 3)])
+@pytest.mark.parametrize("route", ["together", "apart"])
+def test_opcheck(kernel, undirected, relations, route):
     if kernel.emulated:
         pytest.skip("registration is the same for every back end")
     problem = Problem(skewed_edges(5, 12), 5, relations=relations, undirected=undirected)
-    edge_index, edge_type = problem.indices(kernel.device)
-    ops = torch.ops.egat
-    torch.library.opcheck(ops.plan, (edge_index, 5, 5, undirected))
-    torch.library.opcheck(ops.group, (edge_index[0], 5, "key"))
-
-    plan = Graph(edge_index, 5, edge_type=edge_type, num_relations=relations, undirected=undirected).plan.flatten()
-    x, e, *att = problem.leaves(torch.float32, kernel.device)
-    att_x, att_e = (torch.stack([att[i] for i in picks]).detach().requires_grad_() for picks in ((0, 1, 5), (2, 3, 4)))
-    inputs = (kernel.name, x, e, att_x, att_e, plan, 0.2, True, True)
-    torch.library.opcheck(ops.attention, inputs)
-    results = [result.detach() for result in ops.attention(*inputs)]
-    constants = [value.detach() if isinstance(value, torch.Tensor) else value for value in inputs]
-    torch.library.opcheck(ops.attention_backward, (*constants, [True] * 4, results[3:], *results[:3]))
+    with Recorder() as recorder:
+        problem.solve(kernel.name, torch.float32, kernel.device, getattr(problem, route))
+    assert {"egat::plan", "egat::egat_attention", "egat::egat_attention_backward"} <= recorder.names()
+    recorder.opcheck()
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
@@ -169,6 +162,22 @@ def test_data_loader_workers_can_plan_and_run():
     for (graph, out), (want_graph, want) in zip(loader, expected, strict=True):
         assert torch.equal(graph.edge_index, want_graph.edge_index)
         torch.testing.assert_close(out, want)
+
+
+def test_replays_of_a_compiled_model_serve_graphs_with_other_degrees(kernel):
+    """All have the same sizes, so on a GPU one capture serves them all. Only the later ones have a hub."""
+    kernel.interpret_only_if(False)
+    torch.compiler.reset()
+    stack, leaves = model(kernel.name).to(kernel.device), 600
+    options = {"mode": "reduce-overhead"} if kernel.device.type == "cuda" else {"backend": "aot_eager"}
+    compiled = torch.compile(stack, fullgraph=True, **options)
+    x, _, e = batch(leaves + 1, 2 * leaves, kernel.device)
+    chain = torch.stack([torch.arange(2 * leaves) // 2, torch.arange(2 * leaves) // 2 + 1])
+    for edge_index in [chain] * kernel.scaled(3, 1, 1) + [star(leaves), star(leaves).flip(1)]:
+        for edges in (edge_index.to(kernel.device), Graph(edge_index.to(kernel.device), leaves + 1)):
+            torch.compiler.cudagraph_mark_step_begin()
+            results = [(out.clone(), gradients(stack, out)) for out in (compiled(x, edges, e), stack(x, edges, e))]
+            torch.testing.assert_close(*results, rtol=1e-3, atol=1e-3)
 
 
 def test_a_step_can_be_captured_in_a_cuda_graph(kernel):

@@ -1,6 +1,7 @@
 // The little of CUDA that csrc/cuda uses, for a plain C++ compiler. fibers.cpp runs the threads.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <cstring>
 #include <functional>
@@ -47,20 +48,10 @@ template <class T>
 void __stwb(T* to, T value) { *to = value; }
 
 void __syncthreads();
+inline void __syncwarp(unsigned mask) { harness::exchange(mask, 0, -1); }
 inline int __ffs(int bits) { return __builtin_ffs(bits); }
-inline unsigned __ballot_sync(unsigned mask, bool vote) { return harness::exchange(mask, vote, -1); }
-template <class T>
-T __shfl_sync(unsigned mask, T value, int source) { return harness::shuffle(mask, value, source & 31); }
 template <class T>
 T __shfl_xor_sync(unsigned mask, T value, int bits) { return harness::shuffle(mask, value, harness::lane() ^ bits); }
-template <class T>
-T __shfl_up_sync(unsigned mask, T value, int step, int width = 32) {
-  return harness::shuffle(mask, value, harness::lane() - (harness::lane() % width >= step ? step : 0));
-}
-template <class T>
-T __shfl_down_sync(unsigned mask, T value, int step, int width = 32) {
-  return harness::shuffle(mask, value, harness::lane() + (harness::lane() % width + step < width ? step : 0));
-}
 
 enum cudaError_t { cudaSuccess };
 using cudaStream_t = struct Stream*;

@@ -7,12 +7,10 @@ import torch
 import torch_geometric.nn as pyg
 
 from egat_kernels import Graph, fuse, nn
-from egat_kernels.ops.arcs import Arcs
-from egat_kernels.ops.gat import gat
-from egat_kernels.ops.gatv2 import gatv2
-from egat_kernels.ops.pairs import plan_pairs
-from egat_kernels.ops.rgcn import rgcn
-from egat_kernels.ops.sums import weighted_sum
+from egat_kernels.graph.relation_pairs import plan_pairs
+from egat_kernels.ops.aggregate import AggregateInputs, aggregate
+from egat_kernels.ops.node_attention import AdditiveInputs, Gatv2Inputs, additive_attention, gatv2_attention
+from egat_kernels.ops.rgcn import RgcnInputs, rgcn
 
 from ..problems import assert_close, star
 from .calls import LAYERS, Call, assert_all_close, floats, randn, randomised, results, small, standard
@@ -128,21 +126,16 @@ def test_a_nan_stays_a_nan(fast_kernel, name):
 def _on_last_rows(name, backend, x):
     """A layer's op, with edges among the last four nodes. A projection of so many rows would take minutes on a CPU."""
     edge_index = torch.tensor([[0, 1, 3], [1, 2, 2]], device=x.device) + len(x) - 4
-    plan = Graph(edge_index, len(x), edge_type=torch.zeros_like(edge_index[0])).plan
-    arcs, att = (
-        Arcs(plan.src, plan.dst, True).flatten(),
-        torch.linspace(-0.1, 0.1, 2048, device=x.device).view(2, 4, -1),
-    )
-    if name == "gat":
-        return gat(backend, x, None, att, None, None, *arcs, 0.2)[0][-4:].clone()
-    if name == "gatv2":
-        return gatv2(backend, x, x, None, att[:1], None, *arcs, 0.2)[0][-4:].clone()
-    if name == "gcn":
-        return weighted_sum(backend, x, None, *arcs)[0][-4:].clone()
-    matrices = torch.eye(1024).to(x)[None, None]
-    return rgcn(backend, x, matrices, None, list(plan.src), plan_pairs(plan.dst, plan.relation).flatten())[0][
-        -4:
-    ].clone()
+    graph = Graph(edge_index, len(x), edge_type=torch.zeros_like(edge_index[0]))
+    edges, att = (graph.src, graph.dst, True), torch.linspace(-0.1, 0.1, 2048, device=x.device).view(2, 4, -1)
+    pairs = plan_pairs(graph.dst, graph.relation)
+    op, inputs = {
+        "gat": (additive_attention, AdditiveInputs(x, None, att, None, None, None, *edges, 4, True, 0.2)),
+        "gatv2": (gatv2_attention, Gatv2Inputs(x, x, None, att[:1], None, *edges, 0.2)),
+        "gcn": (aggregate, AggregateInputs(x, None, *edges)),
+        "rgcn": (rgcn, RgcnInputs(x, torch.eye(1024).to(x)[None, None], None, pairs.offsets, graph.src, *pairs[:2])),
+    }[name]
+    return op(backend, inputs)[0][-4:].clone()
 
 
 @pytest.mark.skipif("EGAT_HUGE" not in os.environ, reason="needs 9 GB: set EGAT_HUGE=1")

@@ -3,27 +3,14 @@
 import pytest
 import torch
 import torch.distributed as dist
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_map_only
 
 from egat_kernels import Graph, fuse
 
 from ..problems import assert_close
-from .calls import LAYERS, assert_all_close, floats, results, small
+from ..recorder import Recorder
+from .calls import LAYERS, assert_all_close, results, small
 
 every_layer = pytest.mark.parametrize("name", LAYERS)
-
-
-class Recorder(TorchDispatchMode):
-    """Notes every op that is called, with its arguments."""
-
-    def __init__(self):
-        super().__init__()
-        self.calls = []
-
-    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
-        self.calls.append((op, args))
-        return op(*args, **(kwargs or {}))
 
 
 @every_layer
@@ -37,14 +24,8 @@ def test_every_op_passes_opcheck(kernel, name):
         if name == "gcn":  # without weights, other ops serve
             results(layer, args[:2])
             results(layer, (args[0], Graph(args[1], 9)))
-    calls = {op: args for op, args in recorder.calls if op.namespace == "egat"}
-    assert any(op._schema.name.endswith("_backward") for op in calls)
-    for op, args in calls.items():
-        forward = not op._schema.name.endswith("_backward")
-        leaves = tree_map_only(torch.Tensor, torch.Tensor.detach, args)
-        for tensor in floats(leaves) if forward else ():
-            tensor.requires_grad_()
-        torch.library.opcheck(op, leaves)
+    assert any(name.startswith("egat::") and name.endswith("_backward") for name in recorder.names())
+    recorder.opcheck()
 
 
 @every_layer
@@ -118,8 +99,8 @@ def test_a_graph_is_not_planned_or_read_again(name):
     results(layer, args)
     with Recorder() as recorder:
         results(layer, args)
-    waits = {"egat::plan", "egat::group", "egat::plan_pairs", "aten::nonzero", "aten::_local_scalar_dense"}
-    called = {op._schema.name for op, _ in recorder.calls}
+    waits = {"egat::plan", "egat::plan_pairs", "aten::nonzero", "aten::_local_scalar_dense"}
+    called = recorder.names()
     assert any(name.startswith("egat::") for name in called) and not waits & called
 
 

@@ -1,0 +1,45 @@
+"""Every use of PyTorch's private names. Each has no public form, or one that costs as much as a small kernel."""
+
+import torch
+from torch import Tensor, nn
+from torch.autograd import forward_ad
+from torch.nn.modules import module as module_globals
+
+HOOK_TABLES = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
+
+
+def is_traced(tensor: Tensor) -> bool:
+    """Whether a compiler, a tracer, a tensor subclass or a dispatch mode must see the ops called on this tensor."""
+    return (
+        torch.compiler.is_compiling()
+        or type(tensor) is not Tensor
+        or tensor.is_meta
+        or torch._C._len_torch_dispatch_stack() > 0
+        or torch._C._is_tracing()
+    )
+
+
+def in_forward_mode() -> bool:
+    """Whether tensors may carry tangents."""
+    return forward_ad._current_level >= 0
+
+
+def in_func_transform() -> bool:
+    """Whether a transform of ``torch.func`` is running."""
+    return torch._C._are_functorch_transforms_active()
+
+
+def current_stream(device_index: int) -> int:
+    """The handle of a CUDA device's current stream."""
+    return torch._C._cuda_getCurrentRawStream(device_index)
+
+
+def has_hooks(module: nn.Module) -> bool:
+    """Whether calling the module would run a hook, its own or a global one."""
+    return any(getattr(module, table) or getattr(module_globals, f"_global{table}") for table in HOOK_TABLES)
+
+
+def has_fast_cpu_products(dtype: torch.dtype) -> bool:
+    """Whether this processor has instructions for matrix products in bfloat16 or float16."""
+    name = {torch.bfloat16: "bf16", torch.float16: "fp16"}[dtype]
+    return torch.backends.mkldnn.is_available() and getattr(torch.ops.mkldnn, f"_is_mkldnn_{name}_supported")()

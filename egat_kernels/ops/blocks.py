@@ -1,0 +1,117 @@
+"""EGAT's two blocks on any back end."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..backends import resolve
+from ..backends.interface import acc_dtype
+from ..checks import check_choice, check_tensor
+from ..graph.adjacency import Adjacency, csr_by_edge, identity_csr
+from ..graph.graph import Graph, derive, per_edge
+from ..reference.line_attention import line_block
+from ..reference.node_attention import node_block
+from .aggregate import AggregateInputs, aggregate
+from .egat import EgatInputs, egat_attention
+from .products import autocast
+
+FILLS = ("mean", "zeros")
+
+
+def check_slope(negative_slope: float) -> float:
+    if not 0 <= negative_slope <= 1:
+        raise ValueError(f"negative_slope must lie in [0, 1]; got {negative_slope}")
+    return float(negative_slope)
+
+
+class Blocks(NamedTuple):
+    """The blocks' parameters. A block that is off has no attention vectors."""
+
+    node: tuple[Tensor, Tensor, Tensor] | None  # att_dst, att_src, att_edge
+    line: tuple[Tensor, Tensor, Tensor] | None  # att_dst, att_src, att_via
+    slope: float
+    loop_fill: str = "mean"
+    via_fill: str = "mean"
+
+    def check(self, heads: int, width: int, edge_width: int, device: torch.device) -> None:
+        check_slope(self.slope)
+        check_choice("loop_fill", self.loop_fill, FILLS)
+        check_choice("via_fill", self.via_fill, FILLS)
+        for vectors, last, ends, middle in (
+            (self.node, "att_edge", width, edge_width),
+            (self.line, "att_via", edge_width, width),
+        ):
+            if vectors is not None:
+                check_tensor("att_dst", vectors[0], (heads, ends), device=device)
+                check_tensor("att_src", vectors[1], (heads, ends), device=device)
+                check_tensor(last, vectors[2], (heads, middle), device=device)
+
+    def stacked(self, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+        """The vectors that score nodes and those that score edges, in the order of :class:`EgatInputs`."""
+        for_x, for_edges = ([], []) if self.node is None else ([self.node[1], self.node[0]], [self.node[2]])
+        if self.line is not None:
+            for_x, for_edges = [*for_x, self.line[2]], [*for_edges, self.line[0], self.line[1]]
+        return torch.stack(for_x).to(dtype), torch.stack(for_edges).to(dtype)
+
+
+def attend_with_reference(
+    h: Tensor, graph: Graph, e: Tensor, heads: int, blocks: Blocks, mask: Tensor | None = None
+) -> list[Tensor]:
+    """:func:`attend` on the ``pyg`` back end, in the features' own dtype."""
+    results = [h[:0], e[:0], e[:0]]
+    h, e = (rows.unflatten(1, (heads, rows.shape[1] // heads)) for rows in (h, per_edge(graph, e)))
+    if blocks.node is not None:
+        results[:2] = node_block(graph, h, e, blocks.node, blocks.slope, blocks.loop_fill == "mean", mask)
+    if blocks.line is not None:
+        results[2] = line_block(graph, h, e, blocks.line, blocks.slope, blocks.via_fill == "mean", mask)
+    return [result.flatten(1) for result in results]
+
+
+def attend(
+    x: Tensor,
+    graph: Graph,
+    edges: Tensor,
+    heads: int,
+    blocks: Blocks,
+    backend: str,
+    mask: Tensor | None = None,
+    folded: bool = False,
+) -> list[Tensor]:
+    """The new nodes, the sums of edge features and the new edges. Those of a block that is off have no rows.
+
+    The caller has checked the shapes. Features are ``[rows, H·C]``, followed by their scores if ``folded``. The graph
+    is typed exactly if ``edges`` is a relation table. Only ``pyg`` can apply an edge ``mask``.
+    """
+    x, edges = autocast(x), autocast(edges)
+    if edges.dtype != x.dtype:
+        raise TypeError(f"edge_attr must have the dtype of x, {x.dtype}; got {edges.dtype}")
+    backend, acc = resolve(backend, x.device, x.dtype), acc_dtype(x.dtype)
+    if backend == "pyg":
+        # Sums of half-precision numbers stall after a few hundred terms, so this too accumulates in float32.
+        return [out.to(x.dtype) for out in attend_with_reference(x.to(acc), graph, edges.to(acc), heads, blocks, mask)]
+
+    edge_rows = graph.relation
+    if graph.undirected:
+        if edge_rows is not None:  # Unlike an index_select's, this gather's gradient repeats to the bit on a GPU.
+            each_edge = identity_csr(graph.num_edges, x.device)
+            (edges,) = aggregate(backend, AggregateInputs(edges, None, edge_rows, each_edge))
+        edge_rows = derive(graph, "by edge", lambda: csr_by_edge(Adjacency(graph.src, graph.dst)))
+    att_x, att_edges = (None, None) if folded else blocks.stacked(acc)
+    inputs = EgatInputs(
+        x=x,
+        edges=edges,
+        att_x=att_x,
+        att_edges=att_edges,
+        src=graph.src,
+        dst=graph.dst,
+        edge_rows=edge_rows,
+        undirected=graph.undirected,
+        heads=heads,
+        node_block=blocks.node is not None,
+        edge_block=blocks.line is not None,
+        slope=float(blocks.slope),
+        mean_loop=blocks.loop_fill == "mean",
+        mean_via=blocks.via_fill == "mean",
+    )
+    return list(egat_attention(backend, inputs))
