@@ -2,6 +2,9 @@
 
 from collections.abc import Collection, Sequence
 
+from typing import Any
+
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -38,7 +41,16 @@ def check_choice(name: str, value: str, choices: Collection[str]) -> str:
     return value
 
 
+def plain_int(value: Any) -> Any:
+    """A NumPy integer or an integer tensor of one element as an ``int``; anything else as it is."""
+    if isinstance(value, Tensor):
+        is_integer = value.numel() == 1 and not (value.is_floating_point() or value.dtype == torch.bool)
+        return int(value) if is_integer else value
+    return int(value) if isinstance(value, np.integer) else value
+
+
 def check_count(name: str, value: int, least: int = 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, (int, torch.SymInt)) or value < least:
+    count = value if type(value) is int else plain_int(value)
+    if isinstance(count, bool) or not isinstance(count, (int, torch.SymInt)) or count < least:
         raise ValueError(f"{name} must be an integer of at least {least}; got {value!r}")
-    return value
+    return count

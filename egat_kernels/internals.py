@@ -3,9 +3,8 @@
 import torch
 from torch import Tensor, nn
 from torch.autograd import forward_ad
-from torch.nn.modules import module as module_globals
+from torch.nn.modules import module as globally
 
-HOOK_TABLES = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
 
 
 def is_traced(tensor: Tensor) -> bool:
@@ -34,9 +33,13 @@ def current_stream(device_index: int) -> int:
     return torch._C._cuda_getCurrentRawStream(device_index)
 
 
-def has_hooks(module: nn.Module) -> bool:
-    """Whether calling the module would run a hook, its own or a global one."""
-    return any(getattr(module, table) or getattr(module_globals, f"_global{table}") for table in HOOK_TABLES)
+def has_own_hooks(module: nn.Module) -> bool:
+    return bool(module._forward_pre_hooks or module._forward_hooks or module._backward_pre_hooks or module._backward_hooks)
+
+
+def has_global_hooks() -> bool:
+    forward = globally._global_forward_pre_hooks or globally._global_forward_hooks
+    return bool(forward or globally._global_backward_pre_hooks or globally._global_backward_hooks)
 
 
 def has_fast_cpu_products(dtype: torch.dtype) -> bool:

@@ -58,6 +58,8 @@ def cpu_backend(device: torch.device) -> CpuBackend | None:
 def _resolve(backend: str, device: torch.device, dtype: torch.dtype) -> str:
     if check_name(backend) == "pyg":
         return backend
+    if device.type == "meta":  # The ops give shapes there, and no kernel runs.
+        return "cpu" if backend == "fused" else backend
     reasons = []
     for name in FASTEST_FIRST.get(device.type, ()) if backend == "fused" else (backend,):
         try:

@@ -34,6 +34,8 @@ class Adjacency(NamedTuple):
     @property
     def replaces_loops(self) -> bool:
         """Whether there may be real loops beside the virtual ones. A compiled program must serve both cases."""
+        if self.dst.perm.is_meta:
+            return False
         return self.add_self_loops and (torch.compiler.is_compiling() or self.dst.has_loops)
 
     def is_loop(self) -> Tensor:

@@ -39,9 +39,9 @@ class Graph:
     ) -> None:
         check_tensor("edge_index", edge_index, (2, "E"), INDEX_DTYPES)
         num_src, num_dst = num_nodes if isinstance(num_nodes, (tuple, list)) else (num_nodes, num_nodes)
-        for size in (num_src, num_dst):
-            if check_count("num_nodes", size, 0) > planning.MAX_NODES:
-                raise ValueError(f"num_nodes must be at most {planning.MAX_NODES}; got {size}")
+        num_src, num_dst = check_count("num_nodes", num_src, 0), check_count("num_nodes", num_dst, 0)
+        if num_src > planning.MAX_NODES or num_dst > planning.MAX_NODES:
+            raise ValueError(f"num_nodes must be at most {planning.MAX_NODES}; got {num_nodes}")
         if edge_index.shape[1] > planning.MAX_EDGES:
             raise ValueError(f"edge_index must have at most {planning.MAX_EDGES} edges; got {edge_index.shape[1]}")
         if undirected and num_src != num_dst:
@@ -91,7 +91,7 @@ class Graph:
         return self.dst.rowptr.device
 
     @property
-    def size(self) -> tuple[int, int]:
+    def num_nodes(self) -> tuple[int, int]:
         """The numbers of source and destination nodes."""
         return self.src.num_rows, self.dst.num_rows
 
@@ -108,8 +108,12 @@ class Graph:
         """A new int64 ``[2, E]`` tensor of the edges, in their original order."""
         return torch.stack([self.src.index[: self.num_edges], self.dst.index[: self.num_edges]]).long()
 
+    def size(self) -> torch.Size:
+        """That of ``edge_index``. Tools that list a model's inputs, such as PyG's ``summary``, ask for it."""
+        return torch.Size([2, self.num_edges])
+
     def __repr__(self) -> str:
-        fields = f"size={self.size}, num_edges={self.num_edges}, num_relations={self.num_relations}"
+        fields = f"num_nodes={self.num_nodes}, num_edges={self.num_edges}, num_relations={self.num_relations}"
         return f"Graph({fields}, undirected={self.undirected}, device='{self.device}')"
 
 
@@ -117,7 +121,7 @@ def _by_type(edge_type: Tensor, num_relations: int | None, num_edges: int, dst: 
     check_tensor("edge_type", edge_type, (num_edges,), INDEX_DTYPES, dst.rowptr.device)
     if num_relations is None:
         num_relations = max(int(edge_type.max()), 0) + 1 if num_edges else 0
-    if check_count("num_relations", num_relations, 0) > planning.MAX_NODES:
+    if (num_relations := check_count("num_relations", num_relations, 0)) > planning.MAX_NODES:
         raise ValueError(f"edge_type may have at most {planning.MAX_NODES} types; got {num_relations}")
     return planning.group_by(edge_type, num_relations, "edge_type")
 
@@ -146,8 +150,8 @@ def as_graph(
         return Graph(edge_index, size, undirected=undirected)
     if edge_index.device != device:
         raise ValueError(f"edge_index is a Graph on {edge_index.device}, but x is on {device}; use Graph.to")
-    if edge_index.size != size:
-        raise ValueError(f"edge_index is a Graph of {edge_index.size} (source, destination) nodes, but x has {size}")
+    if edge_index.num_nodes != size:
+        raise ValueError(f"edge_index is a Graph of {edge_index.num_nodes} (source, destination) nodes, but x has {size}")
     if edge_index.undirected != undirected:
         raise ValueError(
             f"edge_index is a Graph with undirected={edge_index.undirected}, but this call has {undirected}"

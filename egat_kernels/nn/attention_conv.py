@@ -12,6 +12,7 @@ from ..checks import FEATURE_DTYPES, check_choice, check_tensor
 from ..graph.adjacency import Adjacency, identity_csr
 from ..graph.graph import Graph, derive
 from ..ops.aggregate import AggregateInputs, aggregate
+from ..ops.modules import is_plain_linear
 from ..ops.products import project
 from .drop_in import DropIn, Messages, add, check_features
 
@@ -70,10 +71,27 @@ class AttentionConv(DropIn):
             )
             (reduced,) = aggregate(backend, AggregateInputs(rows, shares, each_edge, graph.dst))
         else:
-            nodes = graph.size[1]  # real loops go to a spare row
+            nodes = graph.num_nodes[1]  # real loops go to a spare row
             index = graph.dst.index[: graph.num_edges].long().masked_fill(adjacency.is_loop(), nodes)
             reduced = scatter(rows, index, 0, nodes + 1, fill)
         return torch.cat([rows, reduced[: adjacency.num_loops]])
+
+    def _without_loops(self, edge_attr: Tensor, adjacency: Adjacency) -> Tensor:
+        """Zeroes the features of the real loops that PyG discards. A weight of zero would not hide an infinite one."""
+        return edge_attr.masked_fill(adjacency.is_loop().unsqueeze(1), 0) if adjacency.replaces_loops else edge_attr
+
+    def _project_edges(self, edge_attr: Tensor, graph: Graph, adjacency: Adjacency, backend: str, other: Tensor) -> Tensor:
+        """``lin_edge``'s output for every edge and added loop."""
+        rows = self._with_loop_rows(self._without_loops(edge_attr, adjacency), graph, adjacency, backend)
+        if is_plain_linear(self.lin_edge):
+            return self._project(self.lin_edge, rows, other)
+        messages = Messages(graph, adjacency)  # Any other module could tell its input from the one that PyG gives it.
+        return messages.from_pyg(self._project(self.lin_edge, messages.to_pyg(rows), other))
+
+    def _residual(self, x_dst: Tensor | None) -> Tensor | None:
+        """Submodules are called in PyG's order, in which this is first, so that they draw the same random numbers."""
+        res = self.res
+        return None if res is None or x_dst is None else project(res, x_dst)
 
     def _scales(self, graph: Graph, adjacency: Adjacency, dtype: torch.dtype) -> tuple[Tensor | None, Tensor | None]:
         """Dropout's factors, and their product with the edge mask: ``[messages, H]``, or ``None`` for ones."""
@@ -88,21 +106,18 @@ class AttentionConv(DropIn):
             return factors, factors
         return factors, mask.expand(-1, self.heads) if factors is None else factors * mask
 
-    def _finish(self, out: Tensor, x_dst: Tensor | None) -> Tensor:
+    def _finish(self, out: Tensor, residual: Tensor | None) -> Tensor:
         if not self.concat and self.heads > 1:
             out = out.unflatten(1, (self.heads, self.out_channels)).mean(1)
-        if self.res is not None and x_dst is not None:
-            out = add(out, project(self.res, x_dst))
-        return add(out, self.bias)
+        return add(add(out, residual), self.bias)
 
     def _weights(
         self, weight: Tensor, factors: Tensor | None, graph: Graph, adjacency: Adjacency
     ) -> tuple[Tensor, Tensor]:
         """The edges as PyG lists them, and their weights after dropout."""
         messages = Messages(graph, adjacency)
-        ends = [messages.to_pyg(side.index[: adjacency.num_messages]) for side in (graph.src, graph.dst)]
         weight = messages.to_pyg(weight if factors is None else weight * factors)
-        return torch.stack(ends).long(), weight.to(next(self.parameters()).dtype)
+        return messages.edge_index(graph), weight.to(next(self.parameters()).dtype)
 
 
 def _shares(graph: Graph, counts: Tensor, fill: str, dtype: torch.dtype, backend: str) -> Tensor:

@@ -5,12 +5,13 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 from torch_geometric import EdgeIndex
-from torch_geometric.nn import MessagePassing
+from torch_geometric.nn import MeanAggregation, MessagePassing, SumAggregation
 from torch_geometric.typing import SparseTensor
 
 from ..backends import check_name, resolve
 from ..backends.csr import CSR
-from ..checks import check_tensor
+from ..checks import check_tensor, plain_int
+from ..internals import has_own_hooks
 from ..graph.adjacency import Adjacency
 from ..graph.graph import Graph, as_graph, derive
 from ..ops.products import autocast_dtype
@@ -18,6 +19,8 @@ from ..ops.products import autocast_dtype
 STAGES = ("propagate", "message", "aggregate", "edge_update")
 HOOKS = tuple(f"_{stage}_forward{when}_hooks" for stage in STAGES for when in ("", "_pre"))
 WIDTHS = ("out_channels", "heads", "edge_dim", "in_channels_l")
+COUNTS = (*WIDTHS, "in_channels", "num_relations", "num_bases", "num_blocks")
+AGGREGATIONS = {"add": SumAggregation, "sum": SumAggregation, "mean": MeanAggregation}
 METHODS = ("message", "aggregate", "update", "edge_update", "explain_message")
 
 
@@ -68,6 +71,10 @@ def add(out: Tensor, term: Tensor | None) -> Tensor:
     return out.add_(term) if out.dtype == term.dtype else out + term
 
 
+def _plain_counts(value: Any) -> Any:
+    return tuple(map(plain_int, value)) if isinstance(value, tuple) else plain_int(value)
+
+
 class Messages:
     """Maps between the kernels' messages and PyG's, which leave out the real loops when virtual ones are added."""
 
@@ -83,6 +90,11 @@ class Messages:
 
     def to_pyg(self, rows: Tensor) -> Tensor:
         return rows if self.kept is None else rows.index_select(0, self.kept)
+
+    def edge_index(self, graph: Graph) -> Tensor:
+        """The edges as PyG lists them."""
+        ends = [self.to_pyg(side.index[: self.adjacency.num_messages]) for side in (graph.src, graph.dst)]
+        return torch.stack(ends).long()
 
     def from_pyg(self, rows: Tensor) -> Tensor:
         if self.kept is None:
@@ -113,7 +125,8 @@ class DropIn(MessagePassing):
         cls.overridden += tuple(name for name in ("propagate", "edge_updater") if name in vars(cls))
 
     def __init__(self, *args: Any, backend: str = "fused", **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
+        counts = {name: _plain_counts(value) for name, value in kwargs.items() if name in COUNTS}
+        super().__init__(*map(_plain_counts, args[:3]), *args[3:], **kwargs | counts)
         self.backend = check_name(backend)
 
     @classmethod
@@ -121,6 +134,7 @@ class DropIn(MessagePassing):
         """Changes the class of an instance of the PyG parent, and generates the code that ``__init__`` would have."""
         bound = vars(layer).pop("propagate", None)  # PyG would take it for a sign that the class has no code yet
         layer.__class__ = cls
+        vars(layer).update({name: plain_int(value) for name, value in vars(layer).items() if name in COUNTS})
         layer._set_jittable_templates()
         if bound is not None:
             layer.propagate = bound
@@ -140,6 +154,12 @@ class DropIn(MessagePassing):
                 return f"{width}=0"
         if self.overridden:
             return f"a subclass's own {self.overridden[0]}()"
+        for method in METHODS:
+            if method in attributes:
+                return f"a {method}() that was set on the layer"
+        aggregation = self.aggr_module
+        if type(aggregation) is not AGGREGATIONS[self.aggr] or has_own_hooks(aggregation):
+            return "a replaced or hooked aggr_module"
         for hooks in HOOKS:
             if attributes[hooks]:
                 return "hooks inside message passing"
@@ -151,10 +171,10 @@ class DropIn(MessagePassing):
             return None
         return plan_edges(edge_index, size, device)
 
-    def _choose(self, weight: Tensor, unsupported: str | None) -> str:
+    def _choose(self, device: torch.device, dtype: torch.dtype, unsupported: str | None) -> str:
         """The back end for a call."""
         if unsupported is None:
-            return resolve(self.backend, weight.device, weight.dtype)
+            return resolve(self.backend, device, dtype)
         if check_name(self.backend) not in ("fused", "pyg"):
             raise NotImplementedError(
                 f"backend={self.backend!r} has no kernel for {unsupported}; backend='fused' runs PyG's code for it"
@@ -172,7 +192,7 @@ class DropIn(MessagePassing):
             return None
         messages = Messages(graph, adjacency)
         ones = torch.ones(messages.count, 1, dtype=dtype, device=graph.device)
-        return messages.from_pyg(self.explain_message(ones, min(graph.size)).to(dtype))
+        return messages.from_pyg(self.explain_message(ones, min(graph.num_nodes)).to(dtype))
 
     def __repr__(self) -> str:
         text = super().__repr__()

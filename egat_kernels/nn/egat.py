@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch_geometric.nn.inits import reset
 from torch_geometric.nn.resolver import activation_resolver
 
 from ..checks import check_choice, check_count, check_tensor
@@ -12,6 +13,23 @@ from ..graph.graph import Graph, as_graph, match_edge_rows
 from ..ops.products import project
 from ..ops.weights import AttentionWeights
 from .egat_conv import EGATConv
+
+
+Activation = str | Callable[[Tensor], Tensor] | None
+
+
+class _Function(nn.Module):
+    def __init__(self, function: Callable[[Tensor], Tensor]) -> None:
+        super().__init__()
+        self.function = function
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.function(x)
+
+
+def _activation(act: Activation) -> nn.Module:
+    resolved = nn.Identity() if act is None else activation_resolver(act)
+    return resolved if isinstance(resolved, nn.Module) else _Function(resolved)
 
 
 class _Step(NamedTuple):
@@ -34,7 +52,7 @@ class EGAT(nn.Module):
         heads: Number of heads; it must divide ``hidden_channels``.
         merge: How the layers' results combine: ``"mean"``, ``"sum"`` or ``"cat"``.
         dropout: Feature dropout, after every activation.
-        act: The activation: a name that PyG knows, or a callable.
+        act: The activation: a name that PyG knows, a callable, or ``None``.
         return_edges: Also return the last layer's edge features. Otherwise that layer has no edge block.
         independent_heads: The paper's form: each head is a stack of its own, and they meet only in the MLPs.
         **conv_options: Passed to every :class:`EGATConv`.
@@ -50,21 +68,22 @@ class EGAT(nn.Module):
         *,
         merge: str = "mean",
         dropout: float = 0.0,
-        act: str | Callable[[Tensor], Tensor] = "gelu",
+        act: Activation = "gelu",
         return_edges: bool = False,
         independent_heads: bool = False,
         **conv_options: Any,
     ) -> None:
         super().__init__()
-        if check_count("hidden_channels", hidden_channels) % check_count("heads", heads):
+        hidden_channels, heads = check_count("hidden_channels", hidden_channels), check_count("heads", heads)
+        if hidden_channels % heads:
             raise ValueError(f"heads must divide hidden_channels; got {heads} and {hidden_channels}")
         if "update_edges" in conv_options:
             raise ValueError("update_edges is set by the stack; use return_edges")
-        self.num_layers = check_count("num_layers", num_layers)
+        self.num_layers = num_layers = check_count("num_layers", num_layers)
         self.merge = check_choice("merge", merge, ("mean", "sum", "cat"))
         self.out_channels = hidden_channels * (num_layers if merge == "cat" else 1)
         self.return_edges, self.undirected = return_edges, conv_options.get("undirected", False)
-        self.act, self.dropout = activation_resolver(act), nn.Dropout(dropout)
+        self.act, self.dropout = _activation(act), nn.Dropout(dropout)
 
         self.stacks = heads if independent_heads else 1
         width, inner = hidden_channels // heads, hidden_channels // self.stacks
@@ -85,16 +104,15 @@ class EGAT(nn.Module):
         self.mlps = nn.ModuleList(
             nn.Sequential(
                 nn.Linear(2 * hidden_channels, hidden_channels),
-                activation_resolver(act),
+                _activation(act),
                 nn.Linear(hidden_channels, hidden_channels),
             )
             for _ in range(num_layers)
         )
 
     def reset_parameters(self) -> None:
-        for module in (*self.convs, *self.mlps.modules()):
-            if isinstance(module, (EGATConv, nn.Linear)):
-                module.reset_parameters()
+        for module in (self.convs, self.mlps, self.act):
+            reset(module)
 
     def _activate(self, features: Tensor) -> Tensor:
         return self.dropout(self.act(features))

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 from torch_geometric.nn import MessagePassing
-from torch_geometric.nn.inits import glorot
+from torch_geometric.nn.inits import glorot, reset
 
 from ..backends import check_name, resolve
 from ..checks import check_choice, check_count, check_tensor
@@ -58,23 +58,28 @@ class EGATConv(MessagePassing):
         self.undirected, self.update_edges, self.backend = undirected, update_edges, check_name(backend)
 
         def vector(channels: int) -> nn.Parameter:
-            return nn.Parameter(torch.empty(heads, channels))
+            return nn.Parameter(torch.empty(self.heads, channels))
 
-        self.lin_node = nn.Linear(in_channels, heads * out_channels, bias=False)
-        self.lin_edge = nn.Linear(edge_dim, heads * edge_out_channels, bias=False)
+        self.lin_node = nn.Linear(self.in_channels, self.heads * self.out_channels, bias=False)
+        self.lin_edge = nn.Linear(self.edge_dim, self.heads * self.edge_out_channels, bias=False)
         self.att_dst, self.att_src, self.att_edge = (
-            vector(out_channels),
-            vector(out_channels),
-            vector(edge_out_channels),
+            vector(self.out_channels),
+            vector(self.out_channels),
+            vector(self.edge_out_channels),
         )
         if update_edges:
-            self.line_att_dst, self.line_att_src = vector(edge_out_channels), vector(edge_out_channels)
-            self.line_att_via = vector(out_channels)
+            self.line_att_dst, self.line_att_src = vector(self.edge_out_channels), vector(self.edge_out_channels)
+            self.line_att_via = vector(self.out_channels)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
-        for parameter in self.parameters():
+        for parameter in self.parameters(recurse=False):
             glorot(parameter)
+        for linear in (self.lin_node, self.lin_edge):
+            if type(linear) is not nn.Linear or linear.bias is not None:  # A module of the user's starts in its own way.
+                reset(linear)
+            else:
+                glorot(linear.weight)
 
     def _check(
         self, x: Tensor, edge_index: Tensor | Graph, edge_attr: Tensor, edge_type: Tensor | None

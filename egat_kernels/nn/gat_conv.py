@@ -8,8 +8,10 @@ from torch import Tensor
 from torch_geometric import EdgeIndex
 
 from ..backends.interface import acc_dtype
+from ..checks import check_tensor
 from ..graph import Graph
 from ..graph.adjacency import Adjacency
+from ..ops.modules import is_plain_linear
 from ..ops.node_attention import AdditiveInputs, additive_attention
 from ..ops.scores import can_fold, fold, folds_on
 from .attention_conv import LINEAR_FILLS, AttentionConv, Features, Output
@@ -26,7 +28,7 @@ def _node_counts(x_src: Tensor, x_dst: Tensor | None, edge_index: Any, size: Siz
             raise ValueError(f"size must match the (source, destination) rows of x, {known}; got {size}")
         destinations = size[1] if destinations is None else destinations
     if destinations is None and isinstance(edge_index, (Graph, EdgeIndex)):
-        destinations = edge_index.size[1] if isinstance(edge_index, Graph) else edge_index.num_cols
+        destinations = edge_index.num_nodes[1] if isinstance(edge_index, Graph) else edge_index.num_cols
     return sources, sources if destinations is None else destinations
 
 
@@ -36,17 +38,19 @@ class GATConv(AttentionConv, pyg.GATConv):
     # propagate_type: (x: OptPairTensor, alpha: Tensor)
     # edge_updater_type: (alpha: OptPairTensor, edge_attr: OptTensor)
 
-    def _edge_scores(self, edge_attr: Tensor, graph: Graph, adjacency: Adjacency, backend: str) -> Tensor:
-        """``att_edge · lin_edge(edge_attr)`` for every edge and added loop, without projecting the edges."""
-        commutes = isinstance(self.fill_value, str) and self.fill_value in LINEAR_FILLS
-        rows = edge_attr if commutes else self._with_loop_rows(edge_attr, graph, adjacency, backend)
-        # Calling the module on a basis, rather than reading its weight, keeps lazy, pruned and adapted layers working.
-        folds = rows.shape[1] <= 64 or rows.shape[1] <= rows.shape[0]
-        basis = torch.eye(rows.shape[1], dtype=rows.dtype, device=rows.device) if folds else rows
-        self._check_vector(self.att_edge, rows.device)
-        score = (self._project(self.lin_edge, basis).unflatten(1, (self.heads, -1)) * self.att_edge).sum(2)
-        score = (rows @ score if folds else score).to(acc_dtype(rows.dtype))
-        return self._with_loop_rows(score, graph, adjacency, backend) if commutes else score
+    def _edge_scores(self, edge_attr: Tensor, graph: Graph, adjacency: Adjacency, backend: str, h: Tensor) -> Tensor:
+        """``att_edge · lin_edge(edge_attr)`` for every edge and added loop, if possible without projecting the edges."""
+        att, lin, acc = self.att_edge, self.lin_edge, acc_dtype(h.dtype)
+        self._check_vector(att, graph.device)
+        if not is_plain_linear(lin):
+            projected = self._project_edges(edge_attr, graph, adjacency, backend, h)
+            return (projected.unflatten(1, (self.heads, self.out_channels)) * att).sum(2).to(acc)
+        check_tensor("lin_edge.weight", lin.weight, (self.heads * self.out_channels, edge_attr.shape[1]))
+        per_channel = (lin.weight.t().unflatten(1, (self.heads, self.out_channels)) * att).sum(2)
+        edge_attr = self._without_loops(edge_attr, adjacency)
+        if isinstance(self.fill_value, str) and self.fill_value in LINEAR_FILLS:
+            return self._with_loop_rows((edge_attr @ per_channel).to(acc), graph, adjacency, backend)
+        return (self._with_loop_rows(edge_attr, graph, adjacency, backend) @ per_channel).to(acc)
 
     def forward(
         self,
@@ -60,7 +64,7 @@ class GATConv(AttentionConv, pyg.GATConv):
         linears = (self.lin_src, self.lin_dst) if lin is None else (lin, lin)
         x_src, x_dst = self._check_nodes(x, linears, att_src)
         counts = _node_counts(x_src, x_dst, edge_index, size)
-        backend = self._choose(att_src, self._unsupported(edge_index, counts))
+        backend = self._choose(att_src.device, att_src.dtype, self._unsupported(edge_index, counts))
         graph = self._checked(edge_index, counts, att_src.device)
         if graph is not None:
             has_features = edge_attr is not None and self.lin_edge is not None  # PyG ignores others
@@ -69,8 +73,8 @@ class GATConv(AttentionConv, pyg.GATConv):
             size = counts if isinstance(edge_index, Graph) else size
             return super().forward(x, plain_edges(edge_index), edge_attr, size, return_attention_weights)
 
-        # One matrix serves both ends if they share their features and their linear map.
-        adjacency, shared = self._adjacency(graph, bool(self.add_self_loops)), x_dst is x_src and lin is not None
+        adjacency, residual = self._adjacency(graph, bool(self.add_self_loops)), self._residual(x_dst)
+        shared = x is x_src and lin is not None  # One matrix then serves both ends.
         att_dst, width = self.att_dst, self.heads * self.out_channels
         self._check_vector(att_src, graph.device)
         self._check_vector(att_dst, graph.device)
@@ -79,13 +83,14 @@ class GATConv(AttentionConv, pyg.GATConv):
         h_src = fold(linears[0], x_src, att) if folded else self._project(linears[0], x_src)
         h_dst = None if shared or x_dst is None else self._project(linears[1], x_dst, h_src)
         acc = acc_dtype(h_src.dtype)
+        edge_score = None if edge_attr is None else self._edge_scores(edge_attr, graph, adjacency, backend, h_src)
         factors, scale = self._scales(graph, adjacency, acc)
         inputs = AdditiveInputs(
             x_src=h_src,
             x_dst=h_dst,
             att_src=None if folded else att.to(acc),
             att_dst=None if h_dst is None else att_dst.to(acc),
-            edge_score=None if edge_attr is None else self._edge_scores(edge_attr, graph, adjacency, backend).to(acc),
+            edge_score=edge_score,
             scale=scale,
             src=adjacency.src,
             dst=adjacency.dst,
@@ -95,5 +100,5 @@ class GATConv(AttentionConv, pyg.GATConv):
             slope=float(self.negative_slope),
         )
         out, weight = additive_attention(backend, inputs)
-        out = self._finish(out, x_dst)
+        out = self._finish(out, residual)
         return (out, self._weights(weight, factors, graph, adjacency)) if return_attention_weights else out

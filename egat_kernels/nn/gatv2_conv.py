@@ -30,7 +30,7 @@ class GATv2Conv(AttentionConv, pyg.GATv2Conv):
         if edge_attr is not None and self.lin_edge is None:
             raise ValueError("edge_attr was given, but the layer was built with edge_dim=None")
         counts = x_src.shape[0], x_dst.shape[0]
-        backend = self._choose(att, self._unsupported(edge_index, counts))
+        backend = self._choose(att.device, att.dtype, self._unsupported(edge_index, counts))
         graph = self._checked(edge_index, counts, att.device)
         if graph is not None and edge_attr is not None:
             edge_attr = self._check_edges(edge_attr, graph, att)
@@ -38,13 +38,14 @@ class GATv2Conv(AttentionConv, pyg.GATv2Conv):
             return super().forward(x, plain_edges(edge_index), edge_attr, return_attention_weights)
 
         self._check_vector(att, graph.device)
+        residual = self._residual(x_dst)
         adjacency, h_src = self._adjacency(graph, bool(self.add_self_loops)), self._project(self.lin_l, x_src)
-        h_dst = h_src if self.share_weights and x_dst is x_src else self._project(self.lin_r, x_dst, h_src)
+        h_dst = h_src if self.share_weights and x is x_src else self._project(self.lin_r, x_dst, h_src)
         acc, edges = acc_dtype(h_src.dtype), None
         if edge_attr is not None:
-            edges = self._project(self.lin_edge, self._with_loop_rows(edge_attr, graph, adjacency, backend), h_src)
+            edges = self._project_edges(edge_attr, graph, adjacency, backend, h_src)
         factors, scale = self._scales(graph, adjacency, acc)
         inputs = Gatv2Inputs(h_src, h_dst, edges, att.to(acc), scale, *adjacency, slope=float(self.negative_slope))
         out, weight = gatv2_attention(backend, inputs)
-        out = self._finish(out, x_dst)
+        out = self._finish(out, residual)
         return (out, self._weights(weight, factors, graph, adjacency)) if return_attention_weights else out

@@ -1,12 +1,11 @@
 """PyG's ``GCNConv`` on the kernels."""
 
-from typing import cast
+from typing import NamedTuple, cast
 
 import torch
 import torch_geometric.nn as pyg
 from torch import Tensor
 from torch.nn.functional import pad
-from torch_geometric.nn.conv.gcn_conv import gcn_norm as pyg_gcn_norm
 
 from ..backends.interface import acc_dtype
 from ..checks import FEATURE_DTYPES, INDEX_DTYPES, check_tensor
@@ -17,7 +16,7 @@ from ..ops.aggregate import AggregateInputs, aggregate
 from ..ops.gcn_norm import GcnNormInputs, gcn_norm
 from ..ops.products import project
 from ..ops.unsorted_gcn import UnsortedGcnInputs, unsorted_gcn
-from .drop_in import DropIn, add, check_features, is_sparse, plain_edges, plan_edges
+from .drop_in import DropIn, Messages, add, check_features, is_sparse, plain_edges, plan_edges
 
 # Up to this many channels of nodes and edges in all, a CPU sums along unsorted edges faster than it plans.
 MOST_UNSORTED = 1 << 22
@@ -33,33 +32,53 @@ def _move_loops(weight: Tensor, adjacency: Adjacency, fill: float) -> Tensor:
     return torch.cat([weight.masked_fill(is_loop, 0), pad(weight, (1, 0), value=fill).index_select(0, last)])
 
 
+def _promoted(dtype: torch.dtype, edge_weight: object) -> torch.dtype:
+    """The dtype of PyG's messages."""
+    return torch.promote_types(dtype, edge_weight.dtype) if isinstance(edge_weight, Tensor) else dtype
+
+
+class _Cached(NamedTuple):
+    """The plan of PyG's cache."""
+
+    edge_index: Tensor  # This is the cache's own tensor, by which a cache that has been replaced is noticed.
+    graph: Graph
+    weight: Tensor  # [edges, 1]. Unlike the cache's weights, these are not rounded to half precision.
+
+
 class GCNConv(DropIn, pyg.GCNConv):
     """:class:`torch_geometric.nn.GCNConv`, with its arguments and state dict, plus ``backend``."""
 
     # propagate_type: (x: Tensor, edge_weight: OptTensor)
 
     _cached_edge_index: tuple[Tensor, Tensor] | None
-    _planned: tuple[tuple[Tensor, Tensor], Graph] | None = None  # PyG's cache, and its plan
+    _cached_plan: _Cached | None = None
 
     def _plan(self, x: Tensor, edge_index: Tensor | Graph, edge_weight: Tensor | None) -> Graph:
         nodes = x.shape[self.node_dim]
         graph = plan_edges(edge_index, (nodes, nodes), x.device)
         if edge_weight is not None:
-            column = isinstance(edge_weight, Tensor) and edge_weight.dim() == 2 and not self.normalize
+            column = isinstance(edge_weight, Tensor) and edge_weight.dim() == 2
             dtypes = (*FEATURE_DTYPES, *INDEX_DTYPES, torch.bool)
             check_tensor("edge_weight", edge_weight, (graph.num_edges, 1)[: 1 + column], dtypes, x.device)
         return graph
 
-    def _from_cache(self, x: Tensor, edge_index: Tensor | Graph, edge_weight: Tensor | None) -> tuple[Graph, Tensor]:
+    def _from_cache(self, x: Tensor, edge_index: Tensor | Graph, edge_weight: Tensor | None, backend: str) -> _Cached:
         """The first call's edges and normalised weights. They lie in PyG's own cache, which every back end shares."""
-        if self._cached_edge_index is None:
-            edges = self._plan(x, edge_index, edge_weight).edge_index
-            options = (self.improved, self.add_self_loops, self.flow, acc_dtype(x.dtype))
-            self._cached_edge_index = pyg_gcn_norm(edges, edge_weight, x.shape[0], *options)
-        cache = self._cached_edge_index
-        if self._planned is None or self._planned[0] is not cache or self._planned[1].size[0] != x.shape[0]:
-            self._planned = cache, self._plan(x, *cache)
-        return self._plan(x, self._planned[1], cache[1]), cache[1]
+        cache, planned = self._cached_edge_index, self._cached_plan
+        if cache is None:
+            graph = self._plan(x, edge_index, edge_weight)
+            adjacency = self._adjacency(graph, bool(self.add_self_loops))
+            messages = Messages(graph, adjacency)
+            weight = messages.to_pyg(self._normalised(graph, adjacency, edge_weight, acc_dtype(x.dtype), backend))
+            edges, dtype = messages.edge_index(graph), _promoted(x.dtype, edge_weight)
+            self._cached_edge_index = edges, weight.view(-1).to(dtype)
+        elif planned is None or planned.edge_index is not cache[0] or planned.graph.num_nodes[0] != x.shape[0]:
+            edges, weight = cache
+        else:
+            self._plan(x, planned.graph, None)  # This checks the device.
+            return planned
+        self._cached_plan = planned = _Cached(edges, self._plan(x, edges, weight), weight.reshape(-1, 1))
+        return planned
 
     def _normalised(
         self, graph: Graph, adjacency: Adjacency, edge_weight: Tensor | None, acc: torch.dtype, backend: str
@@ -68,7 +87,7 @@ class GCNConv(DropIn, pyg.GCNConv):
             return derive(
                 graph, f"gcn {self.flow} {adjacency.add_self_loops} {acc}", lambda: degree_weights(adjacency, True, acc)
             )
-        weight = edge_weight.to(acc)
+        weight = edge_weight.to(acc).reshape(-1)
         if adjacency.add_self_loops:
             weight = _move_loops(weight, adjacency, 2.0 if self.improved else 1.0)
         return gcn_norm(backend, GcnNormInputs(weight.unsqueeze(1), adjacency.src, adjacency.dst))[0]
@@ -89,27 +108,31 @@ class GCNConv(DropIn, pyg.GCNConv):
     def forward(self, x: Tensor, edge_index: Tensor | Graph, edge_weight: Tensor | None = None) -> Tensor:
         if isinstance(x, (tuple, list)):
             raise ValueError("x must be a single tensor: GCNConv does not support bipartite message passing")
-        matrix = self.lin.weight
-        stacked = isinstance(x, Tensor) and x.dim() > 2
-        backend = self._choose(
-            matrix, "an x with more than two dimensions" if stacked else self._unsupported(edge_index)
-        )
-        if not stacked:
-            check_features("x", x, getattr(self.lin, "in_channels", -1), matrix)
-        cached = self.normalize and (self.cached or self._cached_edge_index is not None)
+        lin, stacked = self.lin, isinstance(x, Tensor) and x.dim() > 2
+        if type(lin) is pyg.Linear and not stacked:  # Another module may take other inputs.
+            check_features("x", x, lin.in_channels, lin.weight)
+        elif not isinstance(x, Tensor):
+            raise TypeError(f"x must be a tensor; got {type(x).__name__}")
+        cache = self._cached_edge_index if self.normalize else None
+        cached, given_weight = self.normalize and (self.cached or cache is not None), cache[1] if cache else edge_weight
+        unsupported = "an x with more than two dimensions" if stacked else self._unsupported(edge_index)
+        backend = self._choose(x.device, _promoted(x.dtype, given_weight), unsupported)
         if backend == "pyg":
             if not is_sparse(edge_index) and self._cached_edge_index is None:
                 self._plan(x, edge_index, edge_weight)
             return super().forward(x, plain_edges(edge_index), edge_weight)
 
-        projected = project(self.lin, x)
-        check_tensor("lin's output", projected, (x.shape[0], "channels"), device=matrix.device)
+        projected = project(lin, x)
+        check_tensor("lin's output", projected, (x.shape[0], "channels"), device=x.device)
         if backend == "cpu" and edge_weight is None and not cached and self._needs_no_plan(projected, edge_index):
             return self._sum_unsorted(projected, cast(Tensor, edge_index))
 
-        acc, weight = acc_dtype(matrix.dtype), edge_weight
+        dtype = _promoted(projected.dtype, given_weight)
+        acc, weight = acc_dtype(dtype), edge_weight
+        if acc != acc_dtype(projected.dtype):
+            projected = projected.to(acc)
         if cached:
-            graph, weight = self._from_cache(x, edge_index, edge_weight)
+            _, graph, weight = self._from_cache(projected, edge_index, edge_weight, backend)
         else:
             graph = self._plan(x, edge_index, edge_weight)
         adjacency = self._adjacency(graph, bool(self.normalize and self.add_self_loops and not cached))
@@ -120,4 +143,4 @@ class GCNConv(DropIn, pyg.GCNConv):
         mask = self._mask(graph, adjacency, acc)
         if mask is not None:
             weight = mask if weight is None else weight * mask
-        return add(aggregate(backend, AggregateInputs(projected, weight, *adjacency))[0], self.bias)
+        return add(aggregate(backend, AggregateInputs(projected, weight, *adjacency))[0].to(dtype), self.bias)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 from torch_geometric.nn import MessagePassing
+from torch_geometric.nn.inits import reset
 
 from ..backends import check_name, resolve
 from ..backends.csr import CSR
@@ -13,6 +14,8 @@ from ..backends.interface import acc_dtype
 from ..checks import INDEX_DTYPES, check_count, check_tensor
 from ..graph import Graph
 from ..graph.planning import group_by
+from ..graph.adjacency import identity_csr
+from ..ops.modules import is_plain, is_plain_linear
 from ..ops.node_attention import QagnnInputs, qagnn_attention
 from ..ops.products import linear, project
 from ..reference import node_attention as reference
@@ -45,11 +48,12 @@ class QAGNNConv(MessagePassing):
         self, channels: int, num_node_types: int, num_relations: int, heads: int = 4, *, backend: str = "fused"
     ) -> None:
         super().__init__(node_dim=0)  # a MessagePassing, so that PyG's explainers hand it their edge masks
-        if check_count("channels", channels) % check_count("heads", heads):
+        channels, heads = check_count("channels", channels), check_count("heads", heads)
+        if channels % heads:
             raise ValueError(f"heads must divide channels; got {heads} and {channels}")
         self.channels, self.heads, self.backend = channels, heads, check_name(backend)
-        self.num_node_types = check_count("num_node_types", num_node_types)
-        self.num_relations = check_count("num_relations", num_relations)
+        self.num_node_types = num_node_types = check_count("num_node_types", num_node_types)
+        self.num_relations = num_relations = check_count("num_relations", num_relations)
         half = (channels + 1) // 2
         self.lin_type = nn.Linear(num_node_types, half)
         self.mlp_score = nn.Sequential(nn.Linear(1, half), nn.GELU(), nn.Linear(half, half))
@@ -67,9 +71,8 @@ class QAGNNConv(MessagePassing):
         )
 
     def reset_parameters(self) -> None:
-        for module in self.modules():
-            if isinstance(module, (nn.Linear, nn.BatchNorm1d)):
-                module.reset_parameters()
+        for module in self.children():
+            reset(module)
 
     def plan(self, edge_index: Tensor | Graph, edge_type: Tensor | None, node_type: Tensor) -> Graph:
         """A Graph that also holds the node types, for ``forward(x, graph, None, None)`` of layers of this shape."""
@@ -80,10 +83,10 @@ class QAGNNConv(MessagePassing):
         return graph
 
     def _plan_kinds(self, graph: Graph, node_type: Tensor) -> Kinds:
-        check_tensor("node_type", node_type, (graph.size[0],), INDEX_DTYPES, graph.device)
+        check_tensor("node_type", node_type, (graph.num_nodes[0],), INDEX_DTYPES, graph.device)
         types = self.num_node_types
         node_type = group_by(node_type, types, "node_type").index.long()
-        relation = pad(relation_csr(graph).index, (0, graph.size[0]), value=self.num_relations)
+        relation = pad(relation_csr(graph).index, (0, graph.num_nodes[0]), value=self.num_relations)
         src, dst = node_type.index_select(0, graph.src.index), node_type.index_select(0, graph.dst.index)
         kind = dst.add_(src, alpha=types).add_(relation, alpha=types * types)
         possible = (self.num_relations + 1) * types * types
@@ -112,16 +115,37 @@ class QAGNNConv(MessagePassing):
         rows = torch.zeros(codes.shape[0], relations + 2 * types, dtype=dtype, device=codes.device)
         return rows.scatter_(1, torch.stack(hot, dim=1), 1.0)
 
-    def _per_edge(self, x: Tensor, graph: Graph, kinds: Kinds, score: Tensor, mask: Tensor | None) -> Tensor:
+    def _per_edge(self, x: Tensor, graph: Graph, kinds: Kinds, score: Tensor, mask: Tensor | None, backend: str) -> Tensor:
         """The equations as they stand: a key and a message are projected for every edge."""
         src, dst, shape = graph.src.index.long(), graph.dst.index.long(), (self.heads, -1)
         relation = project(self.mlp_relation, self._encode(kinds.kind, x.dtype))
         nodes = torch.cat([x, self.lin_type(_one_hot(kinds.node_type, self.num_node_types, x.dtype))], dim=1)
-        query = project(self.lin_query, torch.cat([nodes, project(self.mlp_score, score)], dim=1)).index_select(0, src)
+        query = project(self.lin_query, torch.cat([nodes, project(self.mlp_score, score)], dim=1))
         key = project(self.lin_key, torch.cat([nodes.index_select(0, dst), relation], dim=1))
         message = project(self.lin_message, torch.cat([nodes.index_select(0, src), relation], dim=1))
-        query, key, message = (rows.unflatten(1, shape) for rows in (query, key, message))
-        return reference.qagnn_attention(graph, query, key, message, mask).flatten(1)
+        if backend == "pyg":
+            query, key, message = (rows.unflatten(1, shape) for rows in (query.index_select(0, src), key, message))
+            return reference.qagnn_attention(graph, query, key, message, mask).flatten(1)
+        # To the kernels, every edge is then a kind of its own, and nodes add nothing to keys and messages.
+        table, nothing = torch.cat([key, message], dim=1), key.new_zeros(1, 2 * self.channels).expand(x.shape[0], -1)
+        queries = query * (self.channels // self.heads) ** -0.5
+        return self._attend(graph, queries, nothing, table, identity_csr(src.shape[0], x.device), mask, backend)
+
+    def _is_plain(self) -> bool:
+        """Whether the maps are as they were built, so that they can be split and composed."""
+        mlps: list[tuple[Any, type]] = [(self.mlp_score, nn.GELU), (self.mlp_relation, nn.ReLU)]
+        if not all(is_plain(mlp, nn.Sequential) and len(mlp) == 3 and is_plain(mlp[1], act) for mlp, act in mlps):
+            return False
+        biased = [self.lin_type, self.lin_query, self.lin_message, *(mlp[i] for mlp, _ in mlps for i in (0, 2))]
+        return is_plain_linear(self.lin_key) and all(is_plain_linear(module, bias=True) for module in biased)
+
+    def _attend(
+        self, graph: Graph, queries: Tensor, nodes: Tensor, table: Tensor, rows: CSR, mask: Tensor | None, backend: str
+    ) -> Tensor:
+        count, width = graph.num_nodes[0], self.channels
+        for part, shape in ((queries, (count, width)), (nodes, (count, 2 * width)), (table, (rows.num_rows, 2 * width))):
+            check_tensor("a projection's output", part, shape, (nodes.dtype,), graph.device)
+        return qagnn_attention(backend, QagnnInputs(queries, nodes, table, mask, graph.src, graph.dst, rows, self.heads))[0]
 
     def _by_kind(
         self, x: Tensor, graph: Graph, kinds: Kinds, score: Tensor, mask: Tensor | None, backend: str
@@ -145,21 +169,14 @@ class QAGNNConv(MessagePassing):
         nodes = linear(typed_x, torch.cat([from_x, from_type @ type_map], dim=1))
         relations = project(self.mlp_relation, self._encode(kinds.codes, x.dtype))
         table = linear(relations, from_relation, pad(self.lin_message.bias, (width, 0)))
-        for part, shape in (
-            (queries, (x.shape[0], width)),
-            (nodes, (x.shape[0], 2 * width)),
-            (table, (kinds.codes.shape[0], 2 * width)),
-        ):
-            check_tensor("a projection's output", part, shape, (nodes.dtype,))
-        inputs = QagnnInputs(queries, nodes, table, mask, graph.src, graph.dst, kinds.table_rows, self.heads)
-        return qagnn_attention(backend, inputs)[0]
+        return self._attend(graph, queries, nodes, table, kinds.table_rows, mask, backend)
 
     def _mask(self, graph: Graph, dtype: torch.dtype) -> Tensor | None:
         if not self.explain or self._edge_mask is None:
             return None
         check_tensor("edge_mask", self._edge_mask, (graph.num_edges,), device=graph.device)
         mask = self._edge_mask.sigmoid() if self._apply_sigmoid else self._edge_mask
-        return pad(mask.to(dtype), (0, graph.size[0]), value=1.0).unsqueeze(1).expand(-1, self.heads)
+        return pad(mask.to(dtype), (0, graph.num_nodes[0]), value=1.0).unsqueeze(1).expand(-1, self.heads)
 
     def forward(
         self,
@@ -178,7 +195,7 @@ class QAGNNConv(MessagePassing):
             node_type: ``[N]``; ``None`` takes those of a Graph from :meth:`plan`.
             node_score: ``[N]`` or ``[N, 1]``, each node's relevance; zero by default.
         """
-        matrix = self.lin_query.weight
+        matrix = next(self.parameters())
         check_tensor("x", x, ("N", self.channels))
         check_features("x", x, self.channels, matrix)
         nodes, backend = x.shape[0], resolve(self.backend, matrix.device, matrix.dtype)
@@ -188,8 +205,8 @@ class QAGNNConv(MessagePassing):
         check_tensor("node_score", node_score, (nodes, 1)[: 1 + column], device=x.device)
         graph = typed(plan_edges(edge_index, (nodes, nodes), x.device), edge_type, self.num_relations)
         score, mask = node_score.to(x.dtype).reshape(nodes, 1), self._mask(graph, acc_dtype(x.dtype))
-        inputs = x, graph, self._kinds(graph, node_type), score, mask
-        return x + project(self.mlp, self._per_edge(*inputs) if backend == "pyg" else self._by_kind(*inputs, backend))
+        messages = self._by_kind if backend != "pyg" and self._is_plain() else self._per_edge
+        return x + project(self.mlp, messages(x, graph, self._kinds(graph, node_type), score, mask, backend))
 
     def __repr__(self) -> str:
         sizes = f"{self.channels}, {self.num_node_types}, {self.num_relations}"

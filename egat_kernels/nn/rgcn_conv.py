@@ -65,7 +65,7 @@ class RGCNConv(DropIn, pyg.RGCNConv):
             row = relation_csr(graph).index.long() * self.in_channels_l + (sources if ids is None else ids[sources])
             return group_by(row, self.num_relations * self.in_channels_l, "x")
 
-        rows = derive(graph, f"rows {self.flow}", by_row, typed=True) if ids is None else by_row()
+        rows = derive(graph, f"rows {self.flow} {self.num_relations}", by_row, typed=True) if ids is None else by_row()
         table = self._matrices().reshape(-1, self.out_channels)
         return aggregate(backend, AggregateInputs(table, weight, rows, adjacency.dst))[0]
 
@@ -110,8 +110,11 @@ class RGCNConv(DropIn, pyg.RGCNConv):
         weight = self._weights(graph, adjacency, pairs.edges_by_pair)
         if features is None:
             return self._look_up(x, graph, adjacency, weight, backend)
+        matrices = self._matrices()
+        if relation_csr(graph).num_rows < self.num_relations:  # A Graph's types may stop short of the layer's.
+            matrices = matrices[: relation_csr(graph).num_rows]
         inputs = RgcnInputs(
-            autocast(features), autocast(self._matrices()), weight, pairs.offsets, adjacency.src, *pairs[:2]
+            autocast(features), autocast(matrices), weight, pairs.offsets, adjacency.src, *pairs[:2]
         )
         return rgcn(backend, inputs)[0]
 
@@ -129,7 +132,7 @@ class RGCNConv(DropIn, pyg.RGCNConv):
         if paired or root_width not in (-1, self.in_channels_l):
             x_dst = self._check_nodes("x[1]" if paired else "x", x_dst, root_width)
         sources, destinations = (self.in_channels_l if side is None else side.shape[0] for side in (x_src, x_dst))
-        backend = self._choose(matrices, self._unsupported(edge_index, (sources, destinations)))
+        backend = self._choose(matrices.device, matrices.dtype, self._unsupported(edge_index, (sources, destinations)))
         graph = self._checked(edge_index, (sources, destinations), matrices.device)
         if graph is not None:
             graph = typed(graph, edge_type, self.num_relations)

@@ -13,7 +13,7 @@ from torch_geometric.nn import Linear
 
 from ..backends.interface import Backend
 from ..backends.passes import Projection, ProjectionGrad, dense_rows
-from ..internals import has_hooks
+from .modules import is_plain_linear
 from .products import autocast_dtype
 
 # In channels of nodes and edges together. Below this, the launches that fold the weights cost more than they save.
@@ -30,19 +30,12 @@ def folds_on(backend: str) -> bool:
     return backend in ("cuda", "triton") and not torch.compiler.is_compiling()
 
 
-def can_fold(module: nn.Module, x: Tensor, width: int, channels: int) -> bool:
+def can_fold(module: Any, x: Tensor, width: int, channels: int) -> bool:
     """Whether :func:`fold` pays, and starts with ``module(x)``. In half precision it would round the scores."""
-    if (
-        channels < MIN_FOLDED
-        or type(module) not in (nn.Linear, Linear)
-        or has_hooks(module)
-        or "forward" in vars(module)
-    ):
+    if channels < MIN_FOLDED or not is_plain_linear(module) or type(x) is not Tensor or x.layout != torch.strided:
         return False
-    weight = module.weight
-    is_plain = type(weight) is nn.Parameter and module.bias is None and type(x) is Tensor and x.layout == torch.strided
-    is_float32 = x.dtype == weight.dtype == torch.float32 and autocast_dtype(x) is None
-    return is_plain and is_float32 and weight.shape == (width, x.shape[1])
+    is_float32 = x.dtype == module.weight.dtype == torch.float32 and autocast_dtype(x) is None
+    return is_float32 and module.weight.shape == (width, x.shape[1])
 
 
 def fold(module: Any, x: Tensor, att: Tensor) -> Tensor:

@@ -46,7 +46,7 @@ def node_block(
 
 def qagnn_attention(graph: Graph, query: Tensor, key: Tensor, message: Tensor, mask: Tensor | None) -> Tensor:
     """Each operand has a row per edge and virtual loop. The softmax runs over each source's edges."""
-    src, dst, nodes = graph.src.index.long(), graph.dst.index.long(), graph.size[0]
+    src, dst, nodes = graph.src.index.long(), graph.dst.index.long(), graph.num_nodes[0]
     logit = (query * key).sum(2, dtype=acc_dtype(query.dtype)) * query.shape[2] ** -0.5
     weight = softmax(logit, src, num_nodes=nodes)
     sent = (weight if mask is None else weight * mask).unsqueeze(2) * message

@@ -73,6 +73,8 @@ def test_line_attention_checks_its_own_vectors():
     [
         (lambda: Graph(EDGES, -1), "num_nodes"),
         (lambda: Graph(EDGES, 4.0), "num_nodes"),
+        (lambda: Graph(EDGES, torch.tensor(4.0)), "num_nodes"),
+        (lambda: Graph(EDGES, torch.tensor(True)), "num_nodes"),
         (lambda: Graph(EDGES, 2**31), "num_nodes must be at most"),
         (lambda: Graph(EDGES[:, :1].expand(2, 2**30), 4), "edge_index must have at most"),
         (lambda: Graph(EDGES, (3, 4), undirected=True), "undirected"),
