@@ -21,6 +21,10 @@ def features(rows: int, width: int, device: torch.device, dtype: torch.dtype) ->
     return torch.randn(rows, width, generator=torch.Generator().manual_seed(rows)).to(device, dtype).requires_grad_()
 
 
+class TorchDropout(nn.Dropout):
+    """A stack calls a subclass as it is, so the peer gets PyTorch's own dropout."""
+
+
 class NativePrecision(EGATConv):
     """The ``pyg`` back end without its widening to float32, as a PyG user would write the layer for half precision."""
 
@@ -38,6 +42,7 @@ def egat(
     dtype: torch.dtype,
     *,
     layers: int = 0,
+    dropout: float = 0.0,
     heads: int = 4,
     head_width: int = 50,
     planned: bool = False,
@@ -46,15 +51,20 @@ def egat(
     edges, width = make_graph().to(device), heads * head_width
     x, edge_attr = (features(rows, width, device, dtype) for rows in (edges.nodes, edges.edge_index.shape[1]))
 
+    side_by_side = features(edges.nodes, 2 * width, device, dtype) if layers else x
+
     def module(backend: str) -> nn.Module:
         if layers:
-            return EGAT(width, width, width, layers, heads, backend=backend)
+            return EGAT(width, width, width, layers, heads, dropout=dropout, backend=backend)
         return EGATConv(width, width, head_width, head_width, heads, backend=backend)
 
     def pyg() -> tuple[nn.Module, Arguments]:
         graph = Graph(edges.edge_index, edges.nodes)
         line_graph(graph)
-        return module("pyg"), (x, graph, edge_attr)
+        model = module("pyg")
+        if layers:
+            model.dropout = TorchDropout(dropout)
+        return model, (x, graph, edge_attr)
 
     def pyg_native() -> tuple[nn.Module, Arguments]:
         model, arguments = pyg()
@@ -66,10 +76,15 @@ def egat(
     def projections(model: Any) -> list[Tensor]:
         if not layers:
             return [project(model.lin_node, x), project(model.lin_edge, edge_attr)]
+        # The last layer's edges need no projection, but its nodes' sums of them do.
         nodes, links, merged = x, edge_attr, []
         for conv, mlp in zip(model.convs, model.mlps, strict=True):
-            nodes, links = project(conv.lin_node, nodes), project(conv.lin_edge, links)
-            merged.append(project(mlp, nodes.repeat(1, 2)))
+            nodes = project(conv.lin_node, nodes)
+            if conv.update_edges:
+                links = project(conv.lin_edge, links)
+            else:
+                merged.append(project(conv.lin_edge, nodes))
+            merged.append(project(mlp[2], project(mlp[0], side_by_side)))
         return [links, *merged]
 
     return Workload(
@@ -77,6 +92,8 @@ def egat(
         (x, Graph(edges.edge_index, edges.nodes) if planned else edges.edge_index, edge_attr),
         peers={"pyg": pyg} | ({"pyg-native": pyg_native} if dtype.itemsize == 2 else {}),
         floor=projections,
+        floor_inputs=[side_by_side] * bool(layers),
+        is_random=dropout > 0,
         peer_bytes=edges.pairs() * (4 * width + 16 * heads) * (3 + max(layers - 1, 1)),
         note=f"{edges.nodes:,} nodes, {edges.edge_index.shape[1]:,} edges, {edges.pairs():,} pairs",
     )
@@ -89,7 +106,7 @@ CASES = {
     "egat-kg": partial(egat, graphs.knowledge_graph),
     "egat-star-30k": partial(egat, partial(graphs.star, 30_000)),
     "egat-star-300k": partial(egat, partial(graphs.star, 300_000)),
-    "stack-medqa-8": partial(egat, partial(graphs.medqa, 8), layers=5),
+    "stack-medqa-8": partial(egat, partial(graphs.medqa, 8), layers=5, dropout=0.2),
 }
 # Sizes for a GPU. The smaller stacks are there for cards on which PyG's largest does not fit.
 GPU_CASES = {

@@ -2,7 +2,7 @@
 
 import copy
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,6 +24,8 @@ class Workload:
         peers: PyG's forms by name, each giving its module (with the same state dict) and arguments. They are timed
             eager and compiled, and the first is the reference for results.
         floor: The work that no implementation can avoid, given our module.
+        floor_inputs: What else the floor reads that gets a gradient.
+        is_random: Whether contenders draw different masks in training, so that they must be compared without.
         peer_bytes: About what the peers need; they are left out where that does not fit.
     """
 
@@ -31,6 +33,8 @@ class Workload:
     arguments: Arguments
     peers: Mapping[str, Callable[[], tuple[nn.Module, Arguments]]] = field(default_factory=dict)
     floor: Callable[[Any], Any] | None = None
+    floor_inputs: Sequence[Tensor] = ()
+    is_random: bool = False
     peer_bytes: int = 0
     note: str = ""
 
@@ -39,20 +43,20 @@ class Workload:
         torch.manual_seed(0)
         return copy.deepcopy(self.module("pyg").state_dict())
 
-    def step(self, contender: str, train: bool = True, dynamic: bool = False) -> Step:
+    def step(self, contender: str, train: bool = True, dynamic: bool = False, checking: bool = False) -> Step:
         """A back end's name, ``floor``, a peer's name, or that followed by ``-compiled``."""
         name = contender.removesuffix("-compiled")
         module, arguments = (
             self.peers[name]()
             if name in self.peers
-            else (self.module("pyg" if name == "floor" else name), self.arguments)
+            else (self.module("fused" if name == "floor" else name), self.arguments)
         )
-        like = next(value for value in self.arguments if isinstance(value, Tensor) and value.is_floating_point())
+        first = next(value for value in self.arguments if isinstance(value, Tensor) and value.is_floating_point())
         module.load_state_dict(self.state)
-        module.to(like.device, like.dtype).train(train)
+        module.to(first.device, first.dtype).train(train and not (checking and self.is_random))
         forward = functools.partial(module if name == contender else torch.compile(module, dynamic=dynamic), *arguments)
         if name == "floor" and self.floor is not None:
-            forward = functools.partial(self.floor, module)
+            forward, arguments = functools.partial(self.floor, module), (*arguments, *self.floor_inputs)
         inputs = [value for value in arguments if isinstance(value, Tensor) and value.requires_grad]
         return _step(forward, [*inputs, *(value for _, value in sorted(module.named_parameters()))], train)
 

@@ -39,7 +39,7 @@ def prepared(case: str, dtype: str) -> tuple[Workload, list[Tensor] | None]:
     if workload.peer_bytes > free_bytes():
         return workload, None
     try:
-        return workload, [result.detach() for result in workload.step(next(iter(workload.peers)))()]
+        return workload, [result.detach() for result in workload.step(next(iter(workload.peers)), checking=True)()]
     except torch.OutOfMemoryError:
         return workload, None
 
@@ -67,7 +67,7 @@ def test_speed(benchmark: Any, case: str, dtype: str, contender: str) -> None:
         pytest.skip(f"PyG does not fit: it needs {workload.peer_bytes / 1e9:,.0f} GB or more for {case}")
 
     step = workload.step(name)
-    results = step()
+    results = (workload.step(name, checking=True) if workload.is_random else step)()
     error = None if name == "floor" or reference is None else disagreement(results, reference)
     # A peer that sums in bfloat16 can be far off. Its row shows by how much.
     if not (peer and dtype == "bfloat16"):

@@ -87,6 +87,8 @@ PYBIND11_MODULE(kernels, module) {
   module.def("line_attention_backward", call_before_scores<LineAttentionGrad, line_attention_backward>);
   module.def("aggregate_forward", call<Aggregate, aggregate_forward>);
   module.def("aggregate_backward", call<AggregateGrad, aggregate_backward>);
+  module.def("activate_forward", call<Activate, activate_forward>);
+  module.def("activate_backward", call<ActivateGrad, activate_backward>);
 #ifdef EGAT_CUDA
   module.attr("architectures") = EGAT_CUDA;
   module.def("plan_keys", call<PlanSort, plan_keys>);

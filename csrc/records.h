@@ -100,6 +100,10 @@ struct RecordReader {
 
   void read(Object from, AggregateGrad& to) { READ(forward), READ(grad_out), READ(grad_x), READ(grad_weight); }
 
+  void read(Object from, Activate& to) { READ(kind), READ(x), READ(out), READ(seed), READ(threshold), READ(scale); }
+
+  void read(Object from, ActivateGrad& to) { READ(forward), READ(grad_out), READ(grad_x); }
+
   void read(Object from, Plan& to) { READ(index), READ(undirected), READ(csrs), READ(num_loops); }
 
 #ifdef EGAT_CUDA

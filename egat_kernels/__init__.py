@@ -5,6 +5,8 @@ from .backends import available_backends
 from .backends.interface import BackendUnavailable
 from .convert import fuse
 from .graph import Graph, lift_edges, unique_edges
+from .ops.activate import activate
+from .ops.products import fast_products
 from .ops.attention import graph_attention, line_attention
 from .ops.weights import AttentionWeights
 
@@ -12,7 +14,9 @@ __all__ = [
     "AttentionWeights",
     "BackendUnavailable",
     "Graph",
+    "activate",
     "available_backends",
+    "fast_products",
     "fuse",
     "graph_attention",
     "lift_edges",

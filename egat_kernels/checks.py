@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -53,4 +53,4 @@ def check_count(name: str, value: int, least: int = 1) -> int:
     count = value if type(value) is int else plain_int(value)
     if isinstance(count, bool) or not isinstance(count, (int, torch.SymInt)) or count < least:
         raise ValueError(f"{name} must be an integer of at least {least}; got {value!r}")
-    return count
+    return cast(int, count)

@@ -46,3 +46,8 @@ def has_fast_cpu_products(dtype: torch.dtype) -> bool:
     """Whether this processor has instructions for matrix products in bfloat16 or float16."""
     name = {torch.bfloat16: "bf16", torch.float16: "fp16"}[dtype]
     return torch.backends.mkldnn.is_available() and getattr(torch.ops.mkldnn, f"_is_mkldnn_{name}_supported")()
+
+
+def add_convolution(out: Tensor, image: Tensor, kernel: Tensor, bias: Tensor | None) -> None:
+    """Adds oneDNN's 2-D convolution to ``out``. The public function would return it in new memory."""
+    torch.ops.mkldnn._convolution_pointwise_.binary(out, image, kernel, bias, [0, 0], [1, 1], [1, 1], 1, "add", None, None, [], None)

@@ -36,6 +36,8 @@ void line_attention_forward(const LineAttention&, const Context&);
 void line_attention_backward(const LineAttentionGrad&, const Context&);
 void aggregate_forward(const Aggregate&, const Context&);
 void aggregate_backward(const AggregateGrad&, const Context&);
+void activate_forward(const Activate&, const Context&);
+void activate_backward(const ActivateGrad&, const Context&);
 
 // An attention pass starts or ends with these.
 void scores_forward(const Few<Projection>&, const Context&);

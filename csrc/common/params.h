@@ -9,6 +9,7 @@ namespace egat {
 enum class Score { additive, gatv2, dot };
 enum class LoopRule { missing, replace, add };
 enum class LoopFill { zeros, mean, given };
+enum class Activation { identity, relu, gelu };
 
 template <class T>
 struct Few {
@@ -79,6 +80,19 @@ struct AggregateGrad {
   Aggregate forward;
   Features grad_out, grad_x;
   Scalars grad_weight;
+};
+
+struct Activate {
+  Activation kind;
+  Features x, out;
+  Index seed;
+  uint32_t threshold;
+  double scale;
+};
+
+struct ActivateGrad {
+  Activate forward;
+  Features grad_out, grad_x;
 };
 
 // A user's indices, contiguous and unchecked.

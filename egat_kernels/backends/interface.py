@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 
 from .passes import (
+    Activate,
+    ActivateGrad,
     Aggregate,
     AggregateGrad,
     LineAttention,
@@ -62,6 +64,12 @@ class Backend(ABC):
     @abstractmethod
     def aggregate_backward(self, params: AggregateGrad) -> None: ...
 
+    @abstractmethod
+    def activate_forward(self, params: Activate) -> None: ...
+
+    @abstractmethod
+    def activate_backward(self, params: ActivateGrad) -> None: ...
+
 
 class FakeBackend(Backend):
     """Allocates as the named back end does and computes nothing, so an op's own code gives a compiler its shapes."""
@@ -81,3 +89,4 @@ class FakeBackend(Backend):
     node_attention_forward = node_attention_backward = _skip
     line_attention_forward = line_attention_backward = _skip
     aggregate_forward = aggregate_backward = _skip
+    activate_forward = activate_backward = _skip

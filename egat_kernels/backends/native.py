@@ -14,6 +14,8 @@ from .cpu_only import DegreeWeights, PlanPairs, UnsortedGcn
 from .fingerprint import fingerprint
 from .interface import Backend, BackendUnavailable
 from .passes import (
+    Activate,
+    ActivateGrad,
     Aggregate,
     AggregateGrad,
     LineAttention,
@@ -86,6 +88,12 @@ class NativeBackend(Backend):
 
     def aggregate_backward(self, params: AggregateGrad) -> None:
         self.module.aggregate_backward(params, self.context())
+
+    def activate_forward(self, params: Activate) -> None:
+        self.module.activate_forward(params, self.context())
+
+    def activate_backward(self, params: ActivateGrad) -> None:
+        self.module.activate_backward(params, self.context())
 
 
 class CpuBackend(NativeBackend):

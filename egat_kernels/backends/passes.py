@@ -38,6 +38,12 @@ class LoopFill(IntEnum):
     GIVEN = 2  # edge_score has M rows
 
 
+class Activation(IntEnum):
+    IDENTITY = 0
+    RELU = 1
+    GELU = 2
+
+
 class Projection(NamedTuple):
     """``scores[k, row, h] = att[k, h] · features[row, h]``. A forward pass computes its projections first."""
 
@@ -189,6 +195,35 @@ class AggregateGrad:
     grad_out: Tensor
     grad_x: Tensor  # output
     grad_weight: Tensor | None = None  # output
+
+
+@dataclass(slots=True, kw_only=True)
+class Activate:
+    """``out = activation(x)``. With a ``seed``, that is zeroed where an element's 24 random bits are below ``threshold``,
+    and multiplied by ``scale`` elsewhere. The bits depend on the seed, the row and the column alone.
+    """
+
+    kind: int  # an Activation
+    x: Tensor
+    seed: Tensor | None  # int32 [2]
+    threshold: int
+    scale: float
+    out: Tensor | None = None  # output
+
+
+@dataclass(slots=True, kw_only=True)
+class ActivateGrad:
+    forward: Activate
+    grad_out: Tensor
+    grad_x: Tensor  # output
+
+
+def dropout_threshold(p: float) -> int:
+    return round(p * 2**24)
+
+
+def dropout_scale(p: float) -> float:
+    return 1 / (1 - p) if p < 1 else 0.0
 
 
 @dataclass(slots=True, kw_only=True)

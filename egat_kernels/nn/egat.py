@@ -1,15 +1,17 @@
 """A stack of EGAT layers with the merge layer on top."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
 from torch_geometric.nn.inits import reset
 from torch_geometric.nn.resolver import activation_resolver
 
-from ..checks import check_choice, check_count, check_tensor
+from ..checks import INDEX_DTYPES, check_choice, check_count, check_tensor
 from ..graph.graph import Graph, as_graph, match_edge_rows
+from ..ops.activate import activate
+from ..ops.modules import is_plain
 from ..ops.products import project
 from ..ops.weights import AttentionWeights
 from .egat_conv import EGATConv
@@ -30,6 +32,12 @@ class _Function(nn.Module):
 def _activation(act: Activation) -> nn.Module:
     resolved = nn.Identity() if act is None else activation_resolver(act)
     return resolved if isinstance(resolved, nn.Module) else _Function(resolved)
+
+
+def _kernel_name(act: nn.Module) -> str | None:
+    if is_plain(act, nn.GELU):
+        return "gelu" if act.approximate == "none" else None
+    return "relu" if is_plain(act, nn.ReLU) else "identity" if is_plain(act, nn.Identity) else None
 
 
 class _Step(NamedTuple):
@@ -114,8 +122,24 @@ class EGAT(nn.Module):
         for module in (self.convs, self.mlps, self.act):
             reset(module)
 
-    def _activate(self, features: Tensor) -> Tensor:
-        return self.dropout(self.act(features))
+    def _activate(self, act: nn.Module, features: Tensor, drop: bool = True) -> Tensor:
+        """In one pass, as far as the modules are ones that the kernels know."""
+        name, dropout = _kernel_name(act), self.dropout
+        if name is None:
+            name, features = "identity", act(features)
+        fuses = drop and is_plain(dropout, nn.Dropout)
+        out = activate(features, name, dropout.p if fuses else 0.0, dropout.training, backend=self._backend)
+        return dropout(out) if drop and not fuses else out
+
+    @property
+    def _backend(self) -> str:
+        return cast(EGATConv, self.convs[0]).backend
+
+    def _mlp(self, mlp: Any, merged: Tensor) -> Tensor:
+        if not is_plain(mlp, nn.Sequential) or len(mlp) != 3:
+            return project(mlp, merged, self._backend)
+        first, act, last = mlp
+        return project(last, self._activate(act, project(first, merged, self._backend), drop=False), self._backend)
 
     def _layers(
         self, x: Tensor, edge_index: Tensor | Graph, edge_attr: Tensor, edge_type: Tensor | None
@@ -134,16 +158,28 @@ class EGAT(nn.Module):
                 nodes, edges, merged = conv(*inputs[stack])
                 steps.append(_Step(conv, inputs[stack], edges, merged))
                 if layer < self.num_layers - 1:
-                    inputs[stack] = (self._activate(nodes), untyped, self._activate(edges), None)
+                    inputs[stack] = (self._activate(self.act, nodes), untyped, self._activate(self.act, edges), None)
             yield steps
 
     def forward(
-        self, x: Tensor, edge_index: Tensor | Graph, edge_attr: Tensor, edge_type: Tensor | None = None
+        self,
+        x: Tensor,
+        edge_index: Tensor | Graph,
+        edge_attr: Tensor,
+        edge_type: Tensor | None = None,
+        *,
+        nodes: Tensor | None = None,
     ) -> Tensor | tuple[Tensor, Tensor]:
-        """Returns ``[N, out_channels]``; with ``return_edges`` also the last layer's ``[E, hidden_channels]``."""
+        """Returns ``[N, out_channels]``; with ``return_edges`` also the last layer's ``[E, hidden_channels]``.
+
+        ``nodes`` lists the rows that are wanted. The result then has only those, and the MLPs skip the others.
+        """
+        if nodes is not None:
+            check_tensor("nodes", nodes, ("K",), INDEX_DTYPES, getattr(x, "device", None))
         results, edges = [], []
-        for layer, steps in enumerate(self._layers(x, edge_index, edge_attr, edge_type)):
-            results.append(self._activate(project(self.mlps[layer], _join([step.merged for step in steps]))))
+        for mlp, steps in zip(self.mlps, self._layers(x, edge_index, edge_attr, edge_type), strict=True):
+            merged = _join([step.merged if nodes is None else step.merged.index_select(0, nodes) for step in steps])
+            results.append(self._activate(self.act, self._mlp(mlp, merged)))
             edges = [step.edges for step in steps if step.edges is not None]
         out = _join(results) if self.merge == "cat" else sum(results[1:], results[0])
         if self.merge == "mean":

@@ -8,10 +8,17 @@ from torch_geometric.nn.inits import glorot, reset
 from ..backends import check_name, resolve
 from ..checks import check_choice, check_count, check_tensor
 from ..graph.graph import Graph, as_graph, match_edge_rows
-from ..ops.blocks import FILLS, Blocks, attend, check_slope
+from ..ops.blocks import FILLS, Blocks, attend, attend_unprojected, check_slope
+from ..graph.planning import MAX_EDGES
+from ..internals import is_traced
+from ..ops.modules import is_plain_linear
 from ..ops.products import autocast_dtype, project
 from ..ops.scores import can_fold, fold, folds_on
 from ..ops.weights import AttentionWeights, attention_weights
+
+# A layer with no edge block projects sums in place of edges if that saves enough, as timed on a CPU. A node's sums cost
+# as much as this many edges, the extra calls as much as this many multiply-adds, and narrower heads gain nothing.
+EDGES_PER_NODE, MIN_SAVED, MIN_WIDTH = 3, 1 << 25, 16
 
 
 class EGATConv(MessagePassing):
@@ -96,14 +103,28 @@ class EGATConv(MessagePassing):
         graph = as_graph(edge_index, (x.shape[0], x.shape[0]), device, self.undirected)
         return match_edge_rows(graph, edge_attr.shape[0], edge_type), blocks
 
-    def _project(self, x: Tensor, edge_attr: Tensor) -> tuple[Tensor, Tensor]:
-        h, e = project(self.lin_node, x), project(self.lin_edge, edge_attr)
-        check_tensor("lin_node's output", h, (x.shape[0], self.heads * self.out_channels), device=x.device)
-        check_tensor("lin_edge's output", e, (edge_attr.shape[0], self.heads * self.edge_out_channels), device=x.device)
-        return h, e
+    def _project(self, name: str, features: Tensor, channels: int) -> Tensor:
+        out = project(getattr(self, name), features, self.backend)
+        check_tensor(f"{name}'s output", out, (features.shape[0], self.heads * channels), device=features.device)
+        return out
+
+    def _project_both(self, x: Tensor, edge_attr: Tensor) -> tuple[Tensor, Tensor]:
+        return self._project("lin_node", x, self.out_channels), self._project("lin_edge", edge_attr, self.edge_out_channels)
+
+    def _sums_before_projecting(self, backend: str, graph: Graph, edge_attr: Tensor) -> bool:
+        """Whether projecting each node's sums of edge inputs is exact, and quicker than projecting the edges."""
+        if self.update_edges or backend == "pyg" or graph.undirected or graph.relation is not None or is_traced(edge_attr):
+            return False
+        shape = self.heads * self.edge_out_channels, self.edge_dim
+        saved = (graph.num_edges - EDGES_PER_NODE * graph.num_nodes[1]) * shape[0] * shape[1]
+        if saved < MIN_SAVED or graph.num_edges * self.heads > MAX_EDGES or self.edge_out_channels < MIN_WIDTH:
+            return False
+        is_wide = edge_attr.itemsize >= 4 and autocast_dtype(edge_attr) is None
+        lin = self.lin_edge
+        return is_wide and is_plain_linear(lin) and lin.weight.shape == shape and lin.weight.dtype == edge_attr.dtype
 
     def _can_fold(self, backend: str, x: Tensor, edge_attr: Tensor) -> bool:
-        if not folds_on(resolve(backend, x.device, x.dtype)):
+        if not folds_on(backend):
             return False
         width, edge_width = self.heads * self.out_channels, self.heads * self.edge_out_channels
         channels = x.shape[0] * width + edge_attr.shape[0] * edge_width
@@ -122,13 +143,19 @@ class EGATConv(MessagePassing):
                 raise NotImplementedError(f"edge masks need the line graph, which backend={backend!r} never builds")
             backend, mask = "pyg", self._edge_mask.sigmoid() if self._apply_sigmoid else self._edge_mask
         graph, blocks = self._check(x, edge_index, edge_attr, edge_type)
+        backend = resolve(backend, x.device, x.dtype)
+        if self._sums_before_projecting(backend, graph, edge_attr):
+            h = self._project("lin_node", x, self.out_channels)
+            check_tensor("lin_node's output", h, h.shape, (edge_attr.dtype,))
+            new_x, merged = attend_unprojected(h, graph, edge_attr, self.lin_edge.weight, blocks, backend)
+            return new_x, None, merged
         if folded := self._can_fold(backend, x, edge_attr):
             att_x, att_edges = blocks.stacked(x.dtype)
             h, e = fold(self.lin_node, x, att_x), fold(self.lin_edge, edge_attr, att_edges)
         else:
-            h, e = self._project(x, edge_attr)
-        new_x, edge_sum, new_edges = attend(h, graph, e, self.heads, blocks, backend, mask, folded)
-        return new_x, new_edges if self.update_edges else None, torch.cat([new_x, edge_sum], dim=1)
+            h, e = self._project_both(x, edge_attr)
+        new_x, merged, new_edges = attend(h, graph, e, self.heads, blocks, backend, mask, folded, merge=True)
+        return new_x, new_edges if self.update_edges else None, merged
 
     def attention(
         self,
@@ -141,7 +168,7 @@ class EGATConv(MessagePassing):
     ) -> AttentionWeights:
         """The weights that ``forward`` uses: node attention for all edges, line-graph attention for ``edges`` only."""
         graph, blocks = self._check(x, edge_index, edge_attr, edge_type)
-        h, e = self._project(x, edge_attr)
+        h, e = self._project_both(x, edge_attr)
         return attention_weights(h, graph, e, self.heads, blocks, edges)
 
     def __repr__(self) -> str:

@@ -118,11 +118,11 @@ class QAGNNConv(MessagePassing):
     def _per_edge(self, x: Tensor, graph: Graph, kinds: Kinds, score: Tensor, mask: Tensor | None, backend: str) -> Tensor:
         """The equations as they stand: a key and a message are projected for every edge."""
         src, dst, shape = graph.src.index.long(), graph.dst.index.long(), (self.heads, -1)
-        relation = project(self.mlp_relation, self._encode(kinds.kind, x.dtype))
+        relation = project(self.mlp_relation, self._encode(kinds.kind, x.dtype), backend)
         nodes = torch.cat([x, self.lin_type(_one_hot(kinds.node_type, self.num_node_types, x.dtype))], dim=1)
-        query = project(self.lin_query, torch.cat([nodes, project(self.mlp_score, score)], dim=1))
-        key = project(self.lin_key, torch.cat([nodes.index_select(0, dst), relation], dim=1))
-        message = project(self.lin_message, torch.cat([nodes.index_select(0, src), relation], dim=1))
+        query = project(self.lin_query, torch.cat([nodes, project(self.mlp_score, score, backend)], dim=1), backend)
+        key = project(self.lin_key, torch.cat([nodes.index_select(0, dst), relation], dim=1), backend)
+        message = project(self.lin_message, torch.cat([nodes.index_select(0, src), relation], dim=1), backend)
         if backend == "pyg":
             query, key, message = (rows.unflatten(1, shape) for rows in (query.index_select(0, src), key, message))
             return reference.qagnn_attention(graph, query, key, message, mask).flatten(1)
@@ -206,7 +206,7 @@ class QAGNNConv(MessagePassing):
         graph = typed(plan_edges(edge_index, (nodes, nodes), x.device), edge_type, self.num_relations)
         score, mask = node_score.to(x.dtype).reshape(nodes, 1), self._mask(graph, acc_dtype(x.dtype))
         messages = self._by_kind if backend != "pyg" and self._is_plain() else self._per_edge
-        return x + project(self.mlp, messages(x, graph, self._kinds(graph, node_type), score, mask, backend))
+        return x + project(self.mlp, messages(x, graph, self._kinds(graph, node_type), score, mask, backend), backend)
 
     def __repr__(self) -> str:
         sizes = f"{self.channels}, {self.num_node_types}, {self.num_relations}"

@@ -14,6 +14,7 @@ from ..reference.line_attention import line_block
 from ..reference.node_attention import node_block
 from .aggregate import AggregateInputs, aggregate
 from .egat import EgatInputs, egat_attention
+from .egat_nodes import NodeBlockInputs, edges_by_head, egat_node_block
 from .products import autocast
 
 FILLS = ("mean", "zeros")
@@ -77,11 +78,13 @@ def attend(
     backend: str,
     mask: Tensor | None = None,
     folded: bool = False,
+    merge: bool = False,
 ) -> list[Tensor]:
     """The new nodes, the sums of edge features and the new edges. Those of a block that is off have no rows.
 
     The caller has checked the shapes. Features are ``[rows, H·C]``, followed by their scores if ``folded``. The graph
-    is typed exactly if ``edges`` is a relation table. Only ``pyg`` can apply an edge ``mask``.
+    is typed exactly if ``edges`` is a relation table. Only ``pyg`` can apply an edge ``mask``. With ``merge``, the
+    second result is the first two side by side.
     """
     x, edges = autocast(x), autocast(edges)
     if edges.dtype != x.dtype:
@@ -89,7 +92,9 @@ def attend(
     backend, acc = resolve(backend, x.device, x.dtype), acc_dtype(x.dtype)
     if backend == "pyg":
         # Sums of half-precision numbers stall after a few hundred terms, so this too accumulates in float32.
-        return [out.to(x.dtype) for out in attend_with_reference(x.to(acc), graph, edges.to(acc), heads, blocks, mask)]
+        results = attend_with_reference(x.to(acc), graph, edges.to(acc), heads, blocks, mask)
+        new_x, edge_sum, new_edges = (result.to(x.dtype) for result in results)
+        return [new_x, torch.cat([new_x, edge_sum], dim=1) if merge else edge_sum, new_edges]
 
     edge_rows = graph.relation
     if graph.undirected:
@@ -113,5 +118,17 @@ def attend(
         slope=float(blocks.slope),
         mean_loop=blocks.loop_fill == "mean",
         mean_via=blocks.via_fill == "mean",
+        merge=merge,
     )
     return list(egat_attention(backend, inputs))
+
+
+def attend_unprojected(x: Tensor, graph: Graph, edge_attr: Tensor, weight: Tensor, blocks: Blocks, backend: str) -> list[Tensor]:
+    """The new nodes and ``merged`` of a node block on ``edge_attr @ weight.T``, which is never formed."""
+    assert blocks.node is not None
+    att_dst, att_src, att_edge = blocks.node
+    weight = weight.unflatten(0, att_edge.shape)
+    att_x, att_edges = torch.stack([att_src, att_dst]), (att_edge.unsqueeze(2) * weight).sum(1)
+    csrs = graph.src, graph.dst, *edges_by_head(graph, att_edge.shape[0])
+    inputs = NodeBlockInputs(x, edge_attr, att_x, att_edges, weight, *csrs, float(blocks.slope), blocks.loop_fill == "mean")
+    return list(egat_node_block(backend, inputs))

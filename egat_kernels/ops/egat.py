@@ -45,6 +45,44 @@ class EgatInputs(NamedTuple):
     slope: float
     mean_loop: bool
     mean_via: bool
+    merge: bool  # Whether the second result starts with the new nodes.
+
+
+def node_block(
+    src: CSR, dst: CSR, edge_rows: CSR | None, x: Scored, edge_score: Tensor, weight: Tensor, edge_weight: Tensor, slope: float, mean_loop: bool
+) -> NodeAttention:
+    return NodeAttention(
+        score=Score.ADDITIVE,
+        src=src,
+        dst=dst,
+        heads=weight.shape[1],
+        num_loops=dst.num_rows,
+        loop_rule=LoopRule.MISSING,
+        loop_fill=LoopFill.MEAN if mean_loop else LoopFill.ZEROS,
+        slope=slope,
+        edge_rows=edge_rows,
+        value=x.features,
+        src_score=x.scores[0],
+        dst_score=x.scores[1],
+        edge_score=edge_score,
+        weight=weight,
+        edge_weight=edge_weight,
+    )
+
+
+def _zeros(x: Tensor, rows: int, width: int) -> Tensor:
+    return x.new_zeros(1, width).expand(rows, width)
+
+
+def split_grads(
+    first: Tensor | None, second: Tensor | None, x: Tensor, width: int, edge_width: int, merge: bool
+) -> tuple[Tensor, Tensor]:
+    """From the gradients of the node block's two results to those of the new nodes and of the sums of edge features."""
+    if merge and second is not None:
+        part, second = second.split_with_sizes([width, edge_width], dim=1)
+        first = part if first is None else first + part
+    first = _zeros(x, x.shape[0], width) if first is None else dense_rows(first)
+    return first, _zeros(x, x.shape[0], edge_width) if second is None else dense_rows(second)
 
 
 class _Passes:
@@ -56,7 +94,7 @@ class _Passes:
         self.x = scored(backend, inputs.x, inputs.att_x, 2 * node + line, heads, saved)
         self.edges = scored(backend, inputs.edges, inputs.att_edges, node + 2 * line, heads, saved)
         self.saved = self.x.saved() + self.edges.saved()
-        x_scores, edge_scores = self.x.scores.unbind(), self.edges.scores.unbind()
+        edge_scores = self.edges.scores.unbind()
         nnz, nodes, acc = dst.nnz, dst.num_rows, acc_dtype(inputs.x.dtype)
         self.num_edges = nnz // 2 if inputs.undirected else nnz
 
@@ -68,23 +106,8 @@ class _Passes:
             return self.saved[-1]
 
         if node:
-            self.node = NodeAttention(
-                score=Score.ADDITIVE,
-                src=src,
-                dst=dst,
-                heads=heads,
-                num_loops=nodes,
-                loop_rule=LoopRule.MISSING,
-                loop_fill=LoopFill.MEAN if inputs.mean_loop else LoopFill.ZEROS,
-                slope=inputs.slope,
-                edge_rows=inputs.edge_rows,
-                value=self.x.features,
-                src_score=x_scores[0],
-                dst_score=x_scores[1],
-                edge_score=edge_scores[0],
-                weight=keep((nnz + nodes, heads), acc),
-                edge_weight=keep((nnz, heads), acc),
-            )
+            weights = keep((nnz + nodes, heads), acc), keep((nnz, heads), acc)
+            self.node = node_block(src, dst, inputs.edge_rows, self.x, edge_scores[0], *weights, inputs.slope, inputs.mean_loop)
         if line:
             self.line = LineAttention(
                 src=src,
@@ -96,7 +119,7 @@ class _Passes:
                 value=self.edges.features,
                 query_score=edge_scores[-2],
                 key_score=edge_scores[-1],
-                via_score=x_scores[-1],
+                via_score=self.x.scores[-1],
                 pool_weight=self.node.edge_weight if node else None,
                 softmax=keep((self.num_edges, 3, heads), acc),
                 order=keep((2, heads, nnz) if backend.saves_order else (0,), torch.int32),
@@ -109,13 +132,10 @@ class _Passes:
         return Aggregate(src=src, dst=dst, heads=heads, x=self.edges.features, weight=weight, out=out)
 
 
-def _or_zeros(grad: Tensor | None, rows: int, of: Scored) -> Tensor:
-    return of.features.new_zeros(1, of.features.shape[1]).expand(rows, -1) if grad is None else dense_rows(grad)
-
-
 def _backward(backend: Backend, inputs: EgatInputs, incoming: Incoming) -> list[Tensor | None]:
     passes = _Passes(backend, inputs, list(incoming.saved))
-    x, edges, nodes = passes.x, passes.edges, inputs.dst.num_rows
+    x, edges = passes.x, passes.edges
+    width, edge_width = x.features.shape[1], edges.features.shape[1]
     grad_x, grad_edges = x.empty_grad(backend), edges.empty_grad(backend)
     grad_new_x, grad_edge_sum, grad_new_edges = incoming.grads
 
@@ -130,13 +150,13 @@ def _backward(backend: Backend, inputs: EgatInputs, incoming: Incoming) -> list[
 
     grad_pooled, grad_edge_weight = None, None
     if node:
-        grad_pooled = _or_zeros(grad_edge_sum, nodes, edges)
+        grad_new_x, grad_pooled = split_grads(grad_new_x, grad_edge_sum, inputs.x, width, edge_width, inputs.merge)
         grad_edge_weight = backend.empty((inputs.dst.nnz, inputs.heads), x.scores.dtype)
     if line:
         backend.line_attention_backward(
             LineAttentionGrad(
                 forward=passes.line,
-                grad_out=_or_zeros(grad_new_edges, passes.num_edges, edges),
+                grad_out=_zeros(inputs.x, passes.num_edges, edge_width) if grad_new_edges is None else dense_rows(grad_new_edges),
                 grad_pooled=grad_pooled,
                 projections=() if node else projections,
                 grad_value=grad_edges.features,
@@ -159,7 +179,7 @@ def _backward(backend: Backend, inputs: EgatInputs, incoming: Incoming) -> list[
         backend.node_attention_backward(
             NodeAttentionGrad(
                 forward=passes.node,
-                grad_out=_or_zeros(grad_new_x, nodes, x),
+                grad_out=grad_new_x,
                 grad_edge_weight=grad_edge_weight,
                 projections=projections,
                 grad_scaled_weight=backend.empty(passes.node.weight.shape, x.scores.dtype),
@@ -178,17 +198,20 @@ def egat_attention(backend: Backend, inputs: EgatInputs) -> list[Tensor]:
     passes, dtype = _Passes(backend, inputs, []), inputs.x.dtype
     nodes, edges = inputs.dst.num_rows if inputs.node_block else 0, passes.num_edges if inputs.edge_block else 0
     width, edge_width = passes.x.features.shape[1], passes.edges.features.shape[1]
-    new_x, edge_sum = backend.empty((nodes, width), dtype), backend.empty((nodes, edge_width), dtype)
+    new_x, second = backend.empty((nodes, width), dtype), backend.empty((nodes, width * inputs.merge + edge_width), dtype)
+    node_sum, edge_sum = second.split_with_sizes([width, edge_width], dim=1) if inputs.merge else (new_x, second)
     new_edges = backend.empty((edges, edge_width), dtype)
 
     first = passes.node if inputs.node_block else passes.line
     first.projections = passes.x.projections() + passes.edges.projections()
     if inputs.node_block:
-        passes.node.out = new_x
+        passes.node.out = node_sum
         backend.node_attention_forward(passes.node)
+    if inputs.merge:
+        new_x.copy_(node_sum)  # As a view, it would let an activation in place change both results.
     if inputs.edge_block:
         passes.line.out, passes.line.pooled = new_edges, edge_sum if inputs.node_block else None
         backend.line_attention_forward(passes.line)
     else:
         backend.aggregate_forward(passes.edge_sum(edge_sum))
-    return [new_x, edge_sum, new_edges, *passes.saved]
+    return [new_x, second, new_edges, *passes.saved]

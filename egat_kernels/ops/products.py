@@ -1,10 +1,12 @@
-"""Matrix products, for the two cases in which PyTorch's own are slow on a CPU.
+"""Matrix products, for the cases in which PyTorch's own are slow on a CPU.
 
-* Without instructions for half precision, its fallback is 5 to 50 times slower than float32. That sums in float32 too,
-  so widening the operands and rounding the result computes the same thing.
+* On AMD processors, oneDNN is up to twice as fast in float32; see onednn.py.
+* Without instructions for half precision, PyTorch's fallback is 5 to 50 times slower than float32. That sums in float32
+  too, so widening the operands and rounding the result computes the same thing.
 * A large result is mapped afresh on every call, in small pages. The ``cpu`` back end's buffers are in huge ones.
 """
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -15,10 +17,12 @@ from torch.overrides import TorchFunctionMode
 
 from ..backends import cpu_backend
 from ..backends.interface import acc_dtype
-from ..internals import has_fast_cpu_products, in_func_transform
+from ..internals import has_fast_cpu_products, in_func_transform, is_traced
+from . import onednn
 
 PLAIN = {Tensor, torch.nn.Parameter}
-LARGE = 1 << 25  # bytes; from here on, glibc never reuses a freed block
+LARGE = 1 << 25  # From this many bytes on, glibc never reuses a freed block.
+SMALL = 1 << 13  # An input of fewer elements is left to PyTorch, unless it is in slow half precision.
 SLOW_DTYPES = {dtype for dtype in (torch.bfloat16, torch.float16) if not has_fast_cpu_products(dtype)}
 
 
@@ -34,78 +38,109 @@ def autocast(features: Tensor) -> Tensor:
     return features if dtype is None else features.to(dtype)
 
 
-def _is_slow(x: Tensor) -> bool:
+def _is_slow(x: Tensor, columns: int | None, use_onednn: bool) -> bool:
+    """Whether PyTorch's product of ``x`` with so many columns is one of the slow cases, or if ``None`` could be."""
     if not x.is_cpu or torch.compiler.is_compiling() or type(x) not in PLAIN or x.layout != torch.strided:
         return False
-    is_narrow = (autocast_dtype(x) or x.dtype) in SLOW_DTYPES
-    return (is_narrow or x.nbytes >= LARGE) and not in_func_transform()
+    dtype, size = autocast_dtype(x) or x.dtype, x.numel()
+    if dtype not in SLOW_DTYPES:
+        if size < SMALL:
+            return False
+        inner = x.shape[-1]
+        gains = use_onednn and dtype == torch.float32 and onednn.is_worth_it(size // inner, inner, columns or 1 << 11)
+        if not gains and x.nbytes < LARGE:
+            return False
+    return not (in_func_transform() or is_traced(x.detach()))
 
 
-def multiply(left: Tensor, right: Tensor, out: Tensor) -> None:
-    """``out = left @ right``, with no gradient."""
-    if out.dtype in SLOW_DTYPES and out.is_cpu:
-        left, right = left.float(), right.float()
-    if out.dim() == 2 and left.dtype == out.dtype:
-        torch.mm(left, right, out=out)
-    else:
-        with torch.autocast(out.device.type, enabled=False):
-            out.copy_(left @ right)
+def multiply(left: Tensor, right: Tensor, out: Tensor, bias: Tensor | None = None, use_onednn: bool = True) -> Tensor:
+    """``out = left @ right + bias``, with no gradient. Operands of three dimensions are batches, and have no bias."""
+    casts = torch.is_autocast_enabled(out.device.type)
+    with torch.autocast(out.device.type, enabled=False) if casts else contextlib.nullcontext():
+        if out.dtype in SLOW_DTYPES and out.is_cpu:
+            return out.copy_(multiply(left.float(), right.float(), torch.empty_like(out, dtype=torch.float32), bias))
+        if out.dim() == 3:
+            return out.copy_(left @ right)
+        (rows, inner), columns = left.shape, right.shape[1]
+        if use_onednn and out.is_cpu and out.dtype == torch.float32:
+            if left.stride(1) != 1 and bias is None and onednn.is_worth_it(inner, rows, columns):
+                onednn.multiply_transposed(left.t(), right, out)
+                return out
+            if out.is_contiguous() and onednn.is_worth_it(rows, inner, columns):
+                onednn.multiply(left, right, bias, out)
+                return out
+        return torch.mm(left, right, out=out) if bias is None else torch.addmm(bias, left, right, out=out)
 
 
-def _product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
-    """``left @ right + bias``, summed in the accumulation dtype and left in it."""
-    acc, backend = acc_dtype(left.dtype), cpu_backend(left.device)
-    out = None  # a second derivative cannot pass through `out=`
-    if backend and not torch.is_grad_enabled():
-        out = backend.empty((left.shape[0], right.shape[1]), acc)
+def _product(left: Tensor, right: Tensor, bias: Tensor | None, use_onednn: bool) -> Tensor:
+    """``left @ right + bias``. If half precision is slow, it is summed and left in float32."""
+    if left.dtype in SLOW_DTYPES or right.dtype in SLOW_DTYPES:
+        left, right, bias = left.float(), right.float(), None if bias is None else bias.float()
+    backend = cpu_backend(left.device)
+    if backend and not torch.is_grad_enabled():  # A second derivative cannot pass through `out=`.
+        return multiply(left, right, backend.empty((left.shape[0], right.shape[1]), left.dtype), bias, use_onednn)
     with torch.autocast("cpu", enabled=False):
-        if bias is None:
-            return torch.mm(left.to(acc), right.to(acc), out=out)
-        return torch.addmm(bias.to(acc), left.to(acc), right.to(acc), out=out)
+        return left @ right if bias is None else torch.addmm(bias, left, right)
 
 
 class _Linear(torch.autograd.Function):
     """Saves the narrow operands, where casts under autograd would save the wide ones."""
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, use_onednn: bool) -> Tensor:
         ctx.save_for_backward(x, weight)
         ctx.save_for_forward(x, weight)
-        return _product(x, weight.t(), bias).to(x.dtype)
+        ctx.use_onednn = use_onednn
+        return _product(x, weight.t(), bias, use_onednn).to(x.dtype)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        (x, weight), wide, wanted = ctx.saved_tensors, grad.to(acc_dtype(grad.dtype)), ctx.needs_input_grad
+        (x, weight), wanted = ctx.saved_tensors, ctx.needs_input_grad
+        grad = (grad.float() if grad.dtype in SLOW_DTYPES else grad).contiguous()
         return (
-            _product(wide, weight) if wanted[0] else None,
-            _product(wide.t(), x) if wanted[1] else None,
-            wide.sum(0) if wanted[2] else None,
+            _product(grad, weight, None, ctx.use_onednn) if wanted[0] else None,
+            _product(grad.t(), x, None, ctx.use_onednn) if wanted[1] else None,
+            grad.sum(0, dtype=acc_dtype(grad.dtype)) if wanted[2] else None,
+            None,
         )
 
     @staticmethod
-    def jvp(ctx: Any, x_tangent: Tensor, weight_tangent: Tensor, bias_tangent: Tensor | None) -> Tensor:
+    def jvp(ctx: Any, x_tangent: Tensor, weight_tangent: Tensor, bias_tangent: Tensor | None, _: None) -> Tensor:
         x, weight = ctx.saved_tensors
         return linear(x_tangent, weight) + linear(x, weight_tangent, bias_tangent)
 
 
-def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """:func:`torch.nn.functional.linear`."""
-    if _is_slow(input) and input.dim() == weight.dim() == 2:
+def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None, use_onednn: bool = True) -> Tensor:
+    """:func:`torch.nn.functional.linear`. Arguments that PyTorch would refuse or broadcast are left to it."""
+    if weight.dim() == 2 and input.dim() > 1 and _is_slow(input, weight.shape[0], use_onednn):
         input, weight, bias = autocast(input), autocast(weight), None if bias is None else autocast(bias)
-        if input.dtype == weight.dtype and input.shape[1] == weight.shape[1] and type(weight) in PLAIN:
-            return _Linear.apply(input, weight, bias)
+        operands = [weight] if bias is None else [weight, bias]
+        fits = input.shape[-1] == weight.shape[1] and (bias is None or bias.shape == weight.shape[:1])
+        if fits and all(type(t) in PLAIN and t.dtype == input.dtype and t.is_cpu and t.layout == torch.strided for t in operands):
+            out = _Linear.apply(input.flatten(0, -2), weight, bias, use_onednn)
+            return out if input.dim() == 2 else out.unflatten(0, input.shape[:-1])
     return functional.linear(input, weight, bias)
 
 
-class _Redirect(TorchFunctionMode):
+class fast_products(TorchFunctionMode):
+    """A context in which every linear map uses the layers' matrix products. It changes nothing on a GPU."""
+
+    def __init__(self, use_onednn: bool = True) -> None:
+        super().__init__()
+        self.use_onednn = use_onednn
+
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        plain = function is functional.linear and PLAIN.issuperset(types)
-        return (linear if plain else function)(*args, **(kwargs or {}))
+        if function is functional.linear and PLAIN.issuperset(types):
+            return linear(*args, **(kwargs or {}), use_onednn=self.use_onednn)
+        return function(*args, **(kwargs or {}))
 
 
-def project(module: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
-    """``module(x)``, with :func:`linear` for its linear maps. The module is called, so its hooks and adapters work."""
-    if not _is_slow(x):
+def project(module: Callable[[Tensor], Tensor], x: Tensor, backend: str = "fused") -> Tensor:
+    """``module(x)``, with :func:`linear` for its linear maps. The module is called, so its hooks and adapters work.
+
+    The ``pyg`` back end is the baseline, so it keeps PyTorch's choice of library.
+    """
+    if not _is_slow(x, None, backend != "pyg"):
         return module(x)
-    with _Redirect():
+    with fast_products(backend != "pyg"):
         return module(x)

@@ -14,6 +14,7 @@ pytestmark = pytest.mark.parametrize("dtype", [*HALVES, torch.float64], ids=str)
 def _slow(monkeypatch):
     monkeypatch.setattr(products, "SLOW_DTYPES", set(HALVES))
     monkeypatch.setattr(products, "LARGE", 0)
+    monkeypatch.setattr(products, "SMALL", 0)
     torch.manual_seed(0)
 
 
