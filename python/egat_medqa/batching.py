@@ -10,7 +10,10 @@ from torch import Tensor
 
 from .encoder import Text
 from .questions import Question
-from .subgraphs import Subgraph, ranges
+from .subgraphs import NodeType, Subgraph, ranges
+
+PACKED = ("first_node", "first_edge", *Subgraph._fields)
+"""The arrays that `pack` returns."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +81,11 @@ class Examples:
     @cached_property
     def first_option(self) -> np.ndarray:
         return np.cumsum([0, *(len(question.options) for question in self.questions)])
+
+    def linked_options(self) -> int:
+        """How many options link to at least one entity."""
+        nodes = np.flatnonzero(self.subgraphs["node_type"] == NodeType.ANSWER)
+        return len(np.unique(self.subgraphs["first_node"].searchsorted(nodes)))
 
     def options_of(self, indices: np.ndarray) -> np.ndarray:
         return ranges(self.first_option[indices], self.first_option[indices + 1])

@@ -57,8 +57,12 @@ def fetch(source: Source) -> Path:
                     raise ValueError(f"the SHA256 hash of {file.name} does not match the known one")
         archive.unlink()
 
+    def is_whole(folder: Path) -> bool:
+        files = {folder / Path(name).name: checksum for name, checksum in source.files.items()}
+        return all(file.is_file() and pooch.file_hash(str(file)) == checksum for file, checksum in files.items())
+
     pooch.get_logger().setLevel("WARNING")
     try:
-        return cached_folder("downloads-v1", source.files, build)
+        return cached_folder("downloads-v1", source.files, build, is_whole)
     except (OSError, ValueError, KeyError, zipfile.BadZipFile) as error:
         raise InputError(f"cannot download {source.url} (--data and --kg also take local copies): {error}") from error

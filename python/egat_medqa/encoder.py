@@ -1,6 +1,8 @@
 """Text to vectors, with any Hugging Face encoder."""
 
 import hashlib
+import os
+import pickle
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -21,30 +23,44 @@ Text = str | tuple[str, str]
 
 
 class Pretrained(nn.Module):
-    """A model and its tokenizer, from the hub or a folder. Only safetensors weights are read, and no remote code."""
+    """A model and its tokenizer, from the hub or a folder. Neither remote code nor code in a pickle is run."""
 
     def __init__(self, source: str, max_tokens: int, auto_class: Any) -> None:
         super().__init__()
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
+        # Otherwise transformers asks a service on the hub to convert a model that has only pytorch_model.bin.
+        os.environ["DISABLE_SAFETENSORS_CONVERSION"] = "1"
         try:
             # Weights that a checkpoint lacks, such as an unused pooler, are drawn at random: draw the same each time.
             with torch.random.fork_rng(devices=[]):
                 torch.default_generator.manual_seed(0)
                 self.model, report = auto_class.from_pretrained(
-                    source, use_safetensors=True, trust_remote_code=False, dtype=torch.float32, output_loading_info=True
+                    source, weights_only=True, trust_remote_code=False, dtype=torch.float32, output_loading_info=True
                 )
             self.tokenizer: Any = transformers.AutoTokenizer.from_pretrained(source, trust_remote_code=False)
-        except (OSError, ValueError, SafetensorError) as error:
+        except (pickle.UnpicklingError, EOFError) as error:
+            raise InputError(f"the weights of {source!r} are damaged, or hold more than tensors") from error
+        except (OSError, ValueError, RuntimeError, SafetensorError) as error:
             raise InputError(f"cannot load the model {source!r}: {str(error).splitlines()[0]}") from error
         if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
             raise InputError(f"the model {source!r} has no trained weights for {missing[0]}")
+        self._check_vocabulary(source)
         self.tokenizer.pad_token = self.tokenizer.pad_token or self.tokenizer.eos_token
         # An exam question ends with what it asks, so a long one loses its beginning.
         self.tokenizer.truncation_side, self.tokenizer.padding_side = "left", "right"
         positions = getattr(self.model.config, "max_position_embeddings", max_tokens)
         self.max_tokens: int = min(max_tokens, positions, self.tokenizer.model_max_length)
         self.eval()
+
+    def _check_vocabulary(self, source: str) -> None:
+        """Without its files, transformers makes a tokenizer of special tokens alone, to which every word is unknown."""
+        vocabulary, added = self.tokenizer.get_vocab(), self.tokenizer.get_added_vocab()
+        ids = [index for token, index in vocabulary.items() if token not in added and any(map(str.isalnum, token))]
+        if not ids:
+            raise InputError(f"the model {source!r} has no tokenizer: add its tokenizer.json or its vocabulary file")
+        if max(ids) >= (size := getattr(self.model.config, "vocab_size", max(ids) + 1)):
+            raise InputError(f"the tokenizer of {source!r} is another model's: this one has only {size:,} tokens")
 
     @cached_property
     def fingerprint(self) -> str:
@@ -92,4 +108,5 @@ class Encoder(Pretrained):
     def embed_cached(self, texts: Sequence[Text], description: str) -> np.ndarray:
         """`embed`, memory-mapped from the cache."""
         key = [self.fingerprint, texts]
-        return cached_arrays("embeddings-v1", key, lambda: {"vectors": self.embed(texts, description)})["vectors"]
+        arrays = cached_arrays("embeddings-v1", key, ["vectors"], lambda: {"vectors": self.embed(texts, description)})
+        return arrays["vectors"]

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .batching import Examples, context_texts, pack
+from .batching import PACKED, Examples, context_texts, pack
 from .config import Config
 from .encoder import Encoder, Text
 from .knowledge import KnowledgeGraph
@@ -94,7 +94,7 @@ class Pipeline:
                 [self.graph.fingerprint, self.encoder.fingerprint, self.scorer and self.scorer.fingerprint],
                 [config.subgraph, config.subgraph == "hops" and config.hops, config.max_nodes],
             ]
-            subgraphs = cached_arrays(SUBGRAPH_FORMAT, key, lambda: pack(cut_all()))
+            subgraphs = cached_arrays(SUBGRAPH_FORMAT, key, PACKED, lambda: pack(cut_all()))
         else:
             subgraphs = pack(cut_all())
         if not config.freeze_encoder:

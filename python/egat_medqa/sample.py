@@ -17,6 +17,11 @@ from .questions import Question
 from .storage import cached_folder
 
 _SIZES = {"train": 1200, "dev": 200, "test": 400}
+_FILES = (
+    *(f"{split}.jsonl" for split in _SIZES),
+    "triples.csv",
+    *(f"encoder/{name}" for name in ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json")),
+)
 _RELATIONS = ("may_treat", "may_cause", "may_worsen", "is_a_test_for")
 _TEMPLATES = ("Which substance treats {}?", "A patient has {}. What is the treatment?", "What is given for {}?")
 _SYLLABLES = ["".join(pair) for pair in itertools.product("bdfgklmnprtvz", "aiou")]
@@ -24,7 +29,11 @@ _SYLLABLES = ["".join(pair) for pair in itertools.product("bdfgklmnprtvz", "aiou
 
 def sample_folder() -> Path:
     """The folder with the sample's question files, triples.csv and encoder/."""
-    return cached_folder("synthetic-sample-v1", None, _generate)
+    return cached_folder("synthetic-sample-v1", None, _generate, _is_whole)
+
+
+def _is_whole(folder: Path) -> bool:
+    return all((folder / name).is_file() for name in _FILES)
 
 
 def _generate(folder: Path) -> None:

@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -43,8 +43,14 @@ def atomic(path: Path) -> Iterator[Path]:
     partial = path.with_name(path.name + PARTIAL)
     remove(partial)
     try:
+        # Some libraries write private files. An empty one shows the mode that the umask gives, without changing it.
+        partial.touch()
+        mode = partial.stat().st_mode
+        partial.unlink()
         yield partial
         for file in filter(Path.is_file, [partial, *partial.rglob("*")]):
+            if file.stat().st_mode != mode:
+                file.chmod(mode)
             with file.open("rb+") as handle:
                 os.fsync(handle.fileno())
         partial.replace(path)
@@ -58,7 +64,7 @@ def write_text(path: Path, text: str) -> None:
 
 
 def write_json(path: Path, value: Any) -> None:
-    write_text(path, json.dumps(value, indent=2) + "\n")
+    write_text(path, json.dumps(value, indent=2, allow_nan=False) + "\n")
 
 
 def read_json(path: Path, newest_format: int) -> dict[str, Any]:
@@ -77,30 +83,43 @@ def check_format(path: Path, found: int, newest: int) -> None:
         raise InputError(f"{path} has format {found}, and this release reads up to {newest}: upgrade egat-kernels")
 
 
-def cached_folder(kind: str, key: Any, build: Callable[[Path], None]) -> Path:
-    """Return the cache's folder for `key`, calling `build` on an empty folder the first time.
+def cached_folder(kind: str, key: Any, build: Callable[[Path], None], is_whole: Callable[[Path], bool]) -> Path:
+    """Return the cache's folder for `key`, calling `build` on an empty folder if it is absent or not whole.
 
     `kind` carries the format's version, and `key` everything that the content depends on.
     """
     folder = cache_root() / kind / digest(key)[:32]
-    if not folder.exists():
+    if not is_whole(folder):
         folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(folder.with_suffix(".lock")):
-            if not folder.exists():
+            if not is_whole(folder):
                 with atomic(folder) as partial:
                     partial.mkdir()
                     build(partial)
+                    remove(folder)
     return folder
 
 
-def cached_arrays(kind: str, key: Any, compute: Callable[[], Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
-    """Return the arrays of `compute()`, memory-mapped from the cache."""
+def cached_arrays(
+    kind: str, key: Any, names: Collection[str], compute: Callable[[], Mapping[str, np.ndarray]]
+) -> dict[str, np.ndarray]:
+    """Return the arrays of `compute()`, which have these `names`, memory-mapped from the cache."""
 
     def build(folder: Path) -> None:
         for name, array in compute().items():
             np.save(folder / f"{name}.npy", array, allow_pickle=False)
 
-    return {file.stem: load_array(file) for file in cached_folder(kind, key, build).glob("*.npy")}
+    def load(folder: Path) -> dict[str, np.ndarray]:
+        return {name: load_array(folder / f"{name}.npy") for name in names}
+
+    def is_whole(folder: Path) -> bool:
+        try:
+            load(folder)
+        except (InputError, FileNotFoundError):
+            return False
+        return True
+
+    return load(cached_folder(kind, key, build, is_whole))
 
 
 def load_array(path: Path) -> np.ndarray:
@@ -108,4 +127,4 @@ def load_array(path: Path) -> np.ndarray:
         # The plain view keeps the mapping and sheds np.memmap's cost on every index.
         return np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))
     except (ValueError, EOFError) as error:
-        raise InputError(f"{path} is damaged ({error}); if it is in the cache, delete its folder") from error
+        raise InputError(f"{path} is damaged: {error}") from error

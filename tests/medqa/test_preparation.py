@@ -2,6 +2,8 @@ import functools
 import hashlib
 import http.server
 import mmap
+import os
+import shutil
 import threading
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
+import transformers
 
 from egat_medqa import download
 from egat_medqa.config import Config
@@ -18,6 +21,7 @@ from egat_medqa.inputs import load_inputs
 from egat_medqa.question_files import SPLITS
 from egat_medqa.questions import Question
 from egat_medqa.relevance import LanguageModelScorer
+from egat_medqa.sample import sample_folder
 from egat_medqa.storage import cached_arrays
 
 from .helpers import cli_error, run_cli
@@ -100,11 +104,28 @@ def test_the_cache_is_built_once_mapped_and_never_half_written(own_cache):
         return {"good": np.arange(3)}
 
     with pytest.raises(ValueError, match="pickle"):
-        cached_arrays("kind", 1, lambda: {"first": np.arange(3), "objects": np.array([{}])})
+        cached_arrays("kind", 1, ["first", "objects"], lambda: {"first": np.arange(3), "objects": np.array([{}])})
     with ThreadPoolExecutor(4) as pool:
-        results = list(pool.map(lambda _: cached_arrays("kind", 1, compute), range(4)))
+        results = list(pool.map(lambda _: cached_arrays("kind", 1, ["good"], compute), range(4)))
     assert len(calls) == 1 and all(list(result) == ["good"] for result in results)
     assert isinstance(results[0]["good"].base.base, mmap.mmap)
+
+
+@pytest.mark.parametrize("damage", [os.unlink, lambda file: os.truncate(file, file.stat().st_size - 9)])
+def test_a_cache_entry_that_is_not_whole_is_rebuilt(site, own_cache, small_data, damage):
+    run_cli("prepare", "--encoder", small_data / "encoder")
+    whole = {file: file.read_bytes() for file in own_cache.glob("*/*/*")}
+    one_of_each = {(file.parent.parent, file.name): file for file in whole}
+    assert len(one_of_each) == 12
+    for file in one_of_each.values():
+        damage(file)
+        run_cli("prepare", "--encoder", small_data / "encoder")
+        assert file.read_bytes() == whole[file]
+
+
+def test_the_sample_is_rebuilt_when_it_lacks_a_file(own_cache):
+    (sample_folder() / "encoder/tokenizer.json").unlink()
+    assert (sample_folder() / "encoder/tokenizer.json").is_file()
 
 
 def test_subgraphs_are_rebuilt_exactly_when_an_input_or_setting_changes(own_cache, small_data):
@@ -160,13 +181,68 @@ def test_a_long_text_keeps_its_end(small_data):
     assert np.allclose(vectors[0], vectors[1], atol=1e-6)
 
 
-def test_pickled_weights_are_never_read(small_data, tmp_path):
+@pytest.fixture
+def pickled(small_data, tmp_path):
+    """The sample's encoder, with pytorch_model.bin in place of its safetensors file."""
     encoder = Encoder(str(small_data / "encoder"), 8)
-    encoder.save(tmp_path)
-    (tmp_path / "model.safetensors").unlink()
-    torch.save(encoder.model.state_dict(), tmp_path / "pytorch_model.bin")
-    with pytest.raises(InputError, match="cannot load the model"):
-        Encoder(str(tmp_path), 8)
+    encoder.save(folder := tmp_path / "pickled")
+    (folder / "model.safetensors").unlink()
+    torch.save(encoder.model.state_dict(), folder / "pytorch_model.bin")
+    return folder
+
+
+def test_pytorch_weights_give_the_same_encoder(small_data, pickled):
+    assert Encoder(str(pickled), 8).fingerprint == Encoder(str(small_data / "encoder"), 8).fingerprint
+
+
+def test_a_hub_model_with_pytorch_weights_calls_no_conversion_service(small_data, pickled, monkeypatch):
+    def hub_file(repository, name, **options):
+        return str(pickled / name) if (pickled / name).exists() else None
+
+    loader, calls = transformers.modeling_utils, []
+    resolve = loader._get_resolved_checkpoint_files
+    monkeypatch.delenv("DISABLE_SAFETENSORS_CONVERSION", raising=False)
+    monkeypatch.setattr(loader, "is_offline_mode", lambda: False)
+    monkeypatch.setattr(loader, "cached_file", hub_file)
+    monkeypatch.setattr(loader, "has_file", hub_file)
+    monkeypatch.setattr(loader, "auto_conversion", lambda *args, **options: calls.append(args))
+    monkeypatch.setattr(loader, "Thread", lambda **options: calls.append(options))
+    monkeypatch.setattr(
+        loader,
+        "_get_resolved_checkpoint_files",
+        lambda **options: resolve(**options | {"pretrained_model_name_or_path": "mock/encoder"}),
+    )
+    assert Encoder(str(pickled), 8).width == 32
+    assert calls == []
+
+
+def test_pytorch_weights_run_no_code_and_may_not_be_damaged(pickled, tmp_path):
+    class MakesAFolder:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    file = pickled / "pytorch_model.bin"
+    whole = file.read_bytes()
+    torch.save({"weight": MakesAFolder()}, file)
+    for content in (file.read_bytes(), whole[:-100], b"", b"version https://git-lfs.github.com/spec/v1\n"):
+        file.write_bytes(content)
+        with pytest.raises(InputError, match="pickled"):
+            Encoder(str(pickled), 8)
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("kind", [Encoder, LanguageModelScorer])
+@pytest.mark.parametrize("lost", ["tokenizer*", "tokenizer.json"])
+def test_a_model_without_its_tokenizer_is_refused(small_data, tmp_path, kind, lost):
+    folder = shutil.copytree(small_data / "encoder", tmp_path / "encoder", ignore=shutil.ignore_patterns(lost))
+    with pytest.raises(InputError, match="has no tokenizer"):
+        kind(str(folder), 8)
+
+
+def test_a_larger_models_tokenizer_is_refused(pickled):
+    transformers.BertTokenizer(vocab={f"word{i}": i for i in range(999)}).save_pretrained(pickled)
+    with pytest.raises(InputError, match="another model's"):
+        Encoder(str(pickled), 8)
 
 
 @pytest.mark.parametrize("rows", [1, 30])
