@@ -1,17 +1,29 @@
 """Grids of runs over several seeds."""
 
 import logging
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 from accelerate import PartialState
+from filelock import FileLock
 
-from . import runs
-from .config import SAMPLE, Config, Gnn
+from .config import Config, Gnn, flag
+from .errors import InputError
 from .inputs import with_absolute_paths
 from .reports import Results, accuracy_plot, curves_plot, table
-from .storage import atomic, write_json, write_text
+from .run_folder import LOCK
+from .run_record import (
+    CHECKED_BY_CONTENT,
+    METRICS,
+    METRICS_FORMAT,
+    NO_EFFECT_ON_RESULTS,
+    RECORD,
+    read_config,
+    read_record,
+)
+from .storage import atomic, read_json, write_json, write_text
 from .training import train
 
 log = logging.getLogger(__name__)
@@ -44,21 +56,80 @@ GRIDS: dict[str, dict[str, dict[str, Any]]] = {
     "thesis": {name: _THESIS_BASE | change for name, change in _THESIS_CHANGES.items()},
     "models": {gnn: {"gnn": gnn} | ({"lift_edges": False} if gnn == "none" else {}) for gnn in get_args(Gnn)},
 }
+_VARIANTS = {name: change for grid in GRIDS.values() for name, change in grid.items()}
+
+_RESULTS = "results.json"
+_TABLE = "results.md"
+_PLOTS = {"accuracy.png": accuracy_plot, "curves.png": curves_plot}
+
+
+def inherited(out: Path) -> dict[str, Any]:
+    """A grid goes on with the linker that it began with, so that its runs stay comparable."""
+    record = min(out.glob(f"*/seed-*/{RECORD}"), default=None)
+    return {"linker_version": read_config(record.parent).linker_version} if record else {}
 
 
 def ablate(base: Config, variants: Mapping[str, Mapping[str, Any]], seeds: Sequence[int], out: Path) -> str:
-    """Train what is missing under `out`, write the reports there, and return the table."""
+    """Train what is missing under `out`, write the reports of all its finished runs there, and return the table."""
     configs = {name: with_absolute_paths(base.replace(**change)) for name, change in variants.items()}
-    results: Results = {name: [] for name in configs}
+    _check_reports_are_ours(out)
     for seed in seeds:
         for name, config in configs.items():
             log.info("%s, seed %d", name, seed)
-            results[name].append(train(config.replace(seed=seed), out / name / f"seed-{seed}", resume=True))
-    text = table(results) + ("\nThe data is the built-in synthetic sample.\n" if base.data == SAMPLE else "")
-    if PartialState().is_main_process:
-        write_json(out / "results.json", {"format": runs.FORMAT, "seeds": list(seeds), "results": results})
-        write_text(out / "results.md", text)
-        for name, figure in {"accuracy.png": accuracy_plot(results), "curves.png": curves_plot(results)}.items():
+            train(config.replace(seed=seed), out / name / f"seed-{seed}", resume=True)
+    if not PartialState().is_main_process:
+        return ""
+    with FileLock(out / LOCK):
+        runs = [run for name, change in {**_VARIANTS, **variants}.items() for run in _finished(out, name, change)]
+        results, all_seeds = _rows(runs), sorted({run.seed for run in runs})
+        text = table(results)
+        if any(run.metrics["synthetic"] for run in runs):
+            text += "\nThe data is the built-in synthetic sample.\n"
+        write_json(out / _RESULTS, {"format": METRICS_FORMAT, "seeds": all_seeds, "results": results})
+        write_text(out / _TABLE, text)
+        for name, plot in _PLOTS.items():
             with atomic(out / name) as partial:
-                figure.savefig(partial, format="png", dpi=110)
+                plot(results).savefig(partial, format="png", dpi=110)
     return text
+
+
+def _check_reports_are_ours(out: Path) -> None:
+    if (out / _RESULTS).exists():
+        if read_json(out / _RESULTS, METRICS_FORMAT).keys() >= {"seeds", "results"}:
+            return
+    elif any(out.glob(f"*/seed-*/{METRICS}")):
+        return
+    if found := [name for name in (_RESULTS, _TABLE, *_PLOTS) if (out / name).exists()]:
+        raise InputError(f"{out / found[0]} is no report of ablate, and would be replaced; choose another --out")
+
+
+class _Finished(NamedTuple):
+    variant: str
+    seed: int
+    settings: dict[str, Any]
+    """Those that bear on the result, and that the variant does not set."""
+    fingerprints: dict[str, Any]
+    metrics: dict[str, Any]
+
+
+def _finished(out: Path, variant: str, change: Mapping[str, Any]) -> list[_Finished]:
+    runs = []
+    for file in (out / variant).glob(f"seed-*/{METRICS}"):
+        metrics = read_json(file, METRICS_FORMAT)
+        config = read_config(file.parent).replace(epochs=len(metrics["train_loss"]))
+        settings = config.model_dump(exclude={"seed", *NO_EFFECT_ON_RESULTS, *change})
+        runs.append(_Finished(variant, config.seed, settings, read_record(file.parent)["fingerprints"], metrics))
+    return sorted(runs, key=lambda run: run.seed)
+
+
+def _rows(runs: Sequence[_Finished]) -> Results:
+    """Only runs with the same settings share a row, whose name has the settings that are not the same throughout."""
+    counts = Counter(key for key, _ in {item for run in runs for item in run.settings.items()})
+    varying = {key for key, count in counts.items() if count > 1}
+    if all(run.fingerprints == runs[0].fingerprints for run in runs):
+        varying -= CHECKED_BY_CONTENT  # the same files have only moved
+    rows: Results = {}
+    for run in runs:
+        flags = [f"{flag(key)} {value}" for key, value in run.settings.items() if key in varying]
+        rows.setdefault(" ".join([run.variant, *flags]), []).append(run.metrics)
+    return rows

@@ -32,20 +32,18 @@ def prepare(settings: dict[str, Any]) -> None:
     """Download, link and embed data into the cache. Optional: train does what is missing."""
     from .inputs import device_for, load_inputs
     from .storage import cache_root
-    from .subgraphs import NodeType
 
     config = Config.of(**settings)
     inputs = load_inputs(config, device_for(config.backend))
     pipeline, graph = inputs.pipeline(config), inputs.graph
     print(f"Graph: {len(graph.names):,} entities, {len(graph.relations):,} relations, {len(graph.triples):,} triples")
     for split, questions in inputs.questions.items():
-        stored = pipeline.examples(questions, split).subgraphs
-        first = stored["first_node"]
-        options = len(first) - 1
-        linked = len(set(first.searchsorted((stored["node_type"] == NodeType.ANSWER).nonzero()[0])))
+        examples = pipeline.examples(questions, split)
+        linked, options = examples.linked_options(), examples.first_option[-1]
+        nodes, edges = len(examples.subgraphs["entity"]), 2 * len(examples.subgraphs["edges"])
         print(
             f"{split}: {len(questions):,} questions; {linked / options:.1%} of the options link to the graph; "
-            f"a subgraph has {first[-1] / options:.0f} nodes and {2 * len(stored['edges']) / options:.0f} edges"
+            f"a subgraph has {nodes / options:.0f} nodes and {edges / options:.0f} edges"
         )
     print(printable(f"The cache is {cache_root()}; set EGAT_CACHE to move it."))
 
@@ -56,17 +54,21 @@ def train(
     settings: dict[str, Any],
     out: Annotated[Path | None, typer.Option(help="The run's folder.", show_default="runs/DATE-TIME")] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on with the run in --out, with its settings.")] = False,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the run in --out.")] = False,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace the run in --out, once the new one is finished.")
+    ] = False,
 ) -> None:
     """Train a model and score it. Without --data, on a small synthetic sample."""
-    if resume and (overwrite or out is None):
-        raise InputError("--resume needs --out, and excludes --overwrite")
-    from . import runs, training
+    if resume and out is None:
+        raise InputError("--resume needs --out")
+    from . import training
     from .evaluation import describe
+    from .run_folder import to_resume
+    from .run_record import read_config
 
     out = out or Path("runs", time.strftime("%Y%m%d-%H%M%S"))
-    if resume and (out / runs.RECORD).exists():
-        config = runs.read_config(out).replace(**settings)
+    if resume and (earlier := to_resume(out, overwrite=overwrite)):
+        config = read_config(earlier).replace(**settings)
     else:
         if resume:
             log.warning("%s holds no run yet, so one starts with the settings given here.", out)
@@ -101,7 +103,7 @@ def evaluate(
         questions = opened.questions(split)
     else:
         questions = read_questions(find_split(data, split) if data.is_dir() else data, need_answers=out is None)
-    records = opened.predict(questions, split)
+    records = opened.predict(questions, data.name if data and data.is_file() else split)
     if out:
         write_text(out, json_lines(records))
     if known := sum(question.answer is not None for question in questions):
@@ -129,7 +131,7 @@ def ablate(
     fixed = sorted(settings.keys() & {name for change in chosen.values() for name in change})
     if fixed:
         log.info("The grid sets these itself: %s.", ", ".join(fixed))
-    _report(ablation.ablate(Config.of(**settings), chosen, range(seeds), out))
+    _report(ablation.ablate(Config.of(**ablation.inherited(out) | settings), chosen, range(seeds), out))
 
 
 app.command()(ask_cli.ask)

@@ -39,6 +39,9 @@ class DataSettings(_Settings):
     context: Annotated[
         Literal["split", "joint"], _about("Encode the question and each option apart, or as one pair per option.")
     ] = "split"
+    linker_version: Annotated[
+        int, _about("The rules that link words to entities. 1 is those of release 0.2.0.", ge=1, le=2)
+    ] = 2
     subgraph: Annotated[
         Literal["paths", "common", "hops"],
         _about("Add the neighbours that question and option share, that any two entities share, or all within --hops."),

@@ -8,6 +8,7 @@ import scipy.stats
 import torch
 
 from .batching import Examples
+from .errors import InputError
 from .model import QAModel
 from .progress import progress_bar
 from .questions import Question
@@ -29,6 +30,8 @@ def score_options(
 
 def predictions(questions: Sequence[Question], scores: torch.Tensor) -> list[dict[str, Any]]:
     """One record for each question. `answer` and `correct` are None where the answer is unknown."""
+    if not scores.isfinite().all():
+        raise InputError("the model's scores are not finite, so its training diverged; train it with a lower --lr")
     records = []
     per_question = scores.double().cpu().split([len(question.options) for question in questions])
     for index, (question, logits) in enumerate(zip(questions, per_question, strict=True)):

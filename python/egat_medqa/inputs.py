@@ -1,5 +1,6 @@
 """Finds, reads and checks everything that a configuration names."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from egat_kernels import available_backends
 
 from . import download
 from .config import DEFAULT_ENCODER, MEDQA, SAMPLE, Config
+from .data_checks import report_shared_questions
 from .encoder import Encoder
 from .errors import InputError
 from .graph_files import LOOKS_LIKE_AN_ID, find_graph_files, read_graph
@@ -29,7 +31,8 @@ class Inputs:
     graph: KnowledgeGraph
     encoder: Encoder
     scorer: LanguageModelScorer | None
-    files: list[Path]
+    file_hashes: dict[str, str]
+    """SHA-256 by path: of the splits' files, and then of the graph's."""
 
     def fingerprints(self) -> dict[str, str | None]:
         """Hashes of the content, which stay the same when a file is moved or saved another way."""
@@ -39,9 +42,6 @@ class Inputs:
             "encoder": self.encoder.fingerprint,
             "relevance model": self.scorer.fingerprint if self.scorer else None,
         }
-
-    def file_hashes(self) -> dict[str, str]:
-        return {str(file): pooch.file_hash(str(file)) for file in self.files}
 
     def pipeline(self, config: Config) -> Pipeline:
         return Pipeline(config, self.graph, self.encoder, self.scorer)
@@ -68,19 +68,30 @@ def data_folder(data: str) -> Path:
     return download.fetch(download.MEDQA_SOURCE) if data == MEDQA and not Path(data).exists() else Path(data)
 
 
-def load_inputs(config: Config, device: torch.device) -> Inputs:
+def _hashes(files: list[Path]) -> dict[str, str]:
+    return {str(file): pooch.file_hash(str(file)) for file in files}
+
+
+def load_inputs(
+    config: Config, device: torch.device, stored_graph: Callable[[set[str]], KnowledgeGraph | None] | None = None
+) -> Inputs:
+    """`stored_graph` may give the graph for the hashes of its files, which are then not read again."""
     folder = data_folder(config.data)
     files = [find_split(folder, split) for split in SPLITS]
     questions = {split: read_questions(file) for split, file in zip(SPLITS, files, strict=True)}
+    report_shared_questions(questions)
+    hashes = _hashes(files)
 
     if config.gnn == "none" and not config.kg and config.data != SAMPLE:
         graph = KnowledgeGraph.of([], {})
     else:
         source = folder if config.data == SAMPLE else Path(config.kg or download.fetch(download.GRAPH_SOURCE))
         triples, names = find_graph_files(source, Path(config.kg_names) if config.kg_names else None)
-        graph = read_graph(triples, names)
-        files += filter(None, [triples, names])
-        if config.gnn != "none":
+        graph_hashes = _hashes([triples, names] if names else [triples])
+        hashes |= graph_hashes
+        stored = stored_graph(set(graph_hashes.values())) if stored_graph else None
+        graph = stored or read_graph(triples, names)
+        if config.gnn != "none" and stored is None:
             _check_links(graph, questions["train"], triples)
 
     source_of_encoder = config.encoder or (str(folder / "encoder") if config.data == SAMPLE else DEFAULT_ENCODER)
@@ -88,7 +99,7 @@ def load_inputs(config: Config, device: torch.device) -> Inputs:
     scorer = (
         LanguageModelScorer(config.relevance_model, config.max_tokens).to(device) if config.relevance == "lm" else None
     )
-    return Inputs(questions, graph, encoder, scorer, files)
+    return Inputs(questions, graph, encoder, scorer, hashes)
 
 
 def _check_links(graph: KnowledgeGraph, questions: list[Question], path: Path) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from .batching import PACKED, Examples, context_texts, pack
 from .config import Config
+from .data_checks import report_repeated_options, report_unlinked_options
 from .encoder import Encoder, Text
 from .knowledge import KnowledgeGraph
 from .linking import Linker
@@ -71,7 +72,7 @@ class Pipeline:
         return subgraphs
 
     def examples(self, questions: Sequence[Question], name: str | None = None) -> Examples:
-        """With a `name`, show progress under it and keep the result in the cache. Without one, touch no file."""
+        """With a `name`, show progress and faults under it, and use the cache. Without one, touch no file."""
 
         def embed(texts: Sequence[Text], what: str) -> np.ndarray:
             return self.encoder.embed_cached(texts, f"Embedding {name} {what}") if name else self.encoder.embed(texts)
@@ -101,4 +102,9 @@ class Pipeline:
             text_vectors = []
         elif config.context == "joint":
             text_vectors = [embed(context_texts(questions, joint=True)[0], "contexts")]
-        return Examples(questions, subgraphs, text_vectors, self.entity_vectors, self.relation_vectors)
+        examples = Examples(questions, subgraphs, text_vectors, self.entity_vectors, self.relation_vectors)
+        if name:
+            report_repeated_options(name, questions)
+            if config.gnn != "none":
+                report_unlinked_options(name, examples.linked_options(), len(option_vectors))
+        return examples

@@ -103,4 +103,4 @@ def find_split(folder: Path, split: str) -> Path:
 
 
 def json_lines(records: Iterable[Mapping[str, Any]]) -> str:
-    return "".join(json.dumps(record) + "\n" for record in records)
+    return "".join(json.dumps(record, allow_nan=False) + "\n" for record in records)

@@ -72,8 +72,10 @@ def read_json(path: Path, newest_format: int) -> dict[str, Any]:
     try:
         value = json.loads(path.read_bytes())
         found = int(value["format"])
-    except (ValueError, KeyError, TypeError) as error:
+    except ValueError as error:
         raise InputError(f"{path} is damaged: {error}") from error
+    except (KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged, or another program's: it has no format") from error
     check_format(path, found, newest_format)
     return value
 

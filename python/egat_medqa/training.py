@@ -4,16 +4,17 @@ import logging
 import math
 import time
 from contextlib import ExitStack, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
-from accelerate.utils import broadcast, gather_object
+from accelerate.utils import broadcast, broadcast_object_list, gather_object
 from torch.utils.tensorboard import SummaryWriter
 
-from . import runs
+from . import run_folder
 from .batching import Examples
 from .checkpoints import Progress, Weights, copy_weights, load_checkpoint, save_checkpoint, write_tensors
 from .config import SAMPLE, Config
@@ -24,7 +25,20 @@ from .model import QAModel
 from .pipeline import Pipeline
 from .progress import progress_bar
 from .question_files import json_lines
-from .storage import write_json, write_text
+from .run_record import (
+    CHECKPOINT,
+    LOGS,
+    METRICS,
+    METRICS_FORMAT,
+    PREDICTIONS,
+    RECORD,
+    WEIGHTS,
+    check_same,
+    read_config,
+    stored_graph,
+    write_record,
+)
+from .storage import read_json, write_json, write_text
 
 log = logging.getLogger(__name__)
 
@@ -42,26 +56,51 @@ def train(config: Config, out: Path, *, resume: bool = False, overwrite: bool = 
         raise InputError(f"--mixed-precision {config.mixed_precision} cannot run on {accelerator.device.type}")
     main = accelerator.is_main_process
     if main:
-        runs.check_free(out, reuse=resume or overwrite)
+        run_folder.check_free(out, resume=resume, overwrite=overwrite)
     else:
         logging.getLogger(__package__).setLevel(logging.ERROR)
     if config.data == SAMPLE:
         log.info("Using the built-in synthetic sample; name real questions with --data.")
-    inputs = load_inputs(config, accelerator.device)
+    earlier = run_folder.to_resume(out, overwrite=overwrite) if resume else None
+    inputs = load_inputs(config, accelerator.device, partial(stored_graph, earlier) if earlier else None)
 
     with ExitStack() as stack:
+        folder, resuming, kept = out, False, None
         if main:
-            stack.enter_context(runs.locked(out))
-            runs.check_free(out, reuse=resume or overwrite)  # again: another run may have begun meanwhile
-            runs.begin(out, config, inputs, processes=accelerator.num_processes, resume=resume)
+            folder = stack.enter_context(run_folder.writing(out, resume=resume, overwrite=overwrite))
+            if resuming := (folder / RECORD).exists():
+                check_same(folder, config, inputs)
+                kept = _metrics_without_checkpoint(folder, config.epochs)
+            else:
+                write_record(folder, config, inputs, accelerator.num_processes)
+        folder, kept = broadcast_object_list([folder, kept])
+        if kept:
+            return kept
         pipeline = inputs.pipeline(config)
         examples = {split: pipeline.examples(questions, split) for split, questions in inputs.questions.items()}
         if main:
-            runs.save_assets(out, pipeline, inputs.questions)
+            run_folder.save_assets(folder, pipeline, inputs.questions)
         accelerator.wait_for_everyone()
-        trainer = Trainer(accelerator, pipeline, out)
+        trainer = Trainer(accelerator, pipeline, folder)
+        # The record changes only once nothing can refuse the run, and only if there is something new to record.
+        if resuming and not len(trainer.progress.history) == config.epochs == read_config(folder).epochs:
+            write_record(folder, config, inputs, accelerator.num_processes)
         trainer.fit(examples["train"], examples["dev"])
         return trainer.finish(examples["dev"], examples["test"])
+
+
+def _metrics_without_checkpoint(folder: Path, epochs: int) -> dict[str, Any] | None:
+    """The results of a finished run that has lost its checkpoint. Training it again would replace its model."""
+    if (folder / CHECKPOINT).exists() or not (folder / WEIGHTS).exists():
+        return None
+    cause = f"{folder} is finished, and cannot be trained on without its {CHECKPOINT}"
+    if not (folder / METRICS).exists():
+        raise InputError(f"{cause}; its {METRICS} is missing too, but evaluate still scores it")
+    metrics = read_json(folder / METRICS, METRICS_FORMAT)
+    if (done := len(metrics["train_loss"])) != epochs:
+        raise InputError(f"{cause}; keep it with --epochs {done}, or train anew in another --out")
+    log.info("%s is finished already.", folder)
+    return metrics
 
 
 class Trainer:
@@ -72,7 +111,7 @@ class Trainer:
         self.parallel_model, self.optimizer = accelerator.prepare(self.model, _optimizer(self.model, self.config))
         self.best: Weights = {}
         self.progress = Progress()
-        self.checkpoint = out / runs.CHECKPOINT
+        self.checkpoint = out / CHECKPOINT
         if len(set(gather_object([self.checkpoint.exists()]))) > 1:
             raise InputError(f"to resume on several machines, each must see {self.checkpoint}")
         if self.checkpoint.exists():
@@ -88,7 +127,7 @@ class Trainer:
         if self.accelerator.is_main_process:
             # Whatever a killed run logged after its last checkpoint is dropped.
             board = SummaryWriter(
-                self.out / runs.LOGS, purge_step=len(self.progress.history) * steps + self.progress.step + 1
+                self.out / LOGS, purge_step=len(self.progress.history) * steps + self.progress.step + 1
             )
         with board or nullcontext():
             for epoch in range(len(self.progress.history), self.config.epochs):
@@ -126,7 +165,7 @@ class Trainer:
             indices = order[step * config.batch_size :][: config.batch_size]
             loss = self._update(train, indices, (config.seed, epoch, step))
             if not math.isfinite(loss):
-                raise InputError(f"the loss became {loss} in epoch {epoch + 1}; try a lower --lr")
+                raise self._diverged(f"the loss became {loss}")
             progress.step += 1
             progress.loss_sum += loss
             progress.seconds += time.perf_counter() - started
@@ -168,9 +207,18 @@ class Trainer:
         accelerator = self.accelerator
         broadcast(list(self.model.buffers()))  # batch normalisation's statistics are the main process's
         scores = score_options(self.model, examples, name, accelerator.process_index, accelerator.num_processes)
-        return predictions(examples.questions, accelerator.reduce(scores, "sum"))
+        scores = accelerator.reduce(scores, "sum")
+        if not scores.isfinite().all():
+            raise self._diverged(f"the scores on {name} are not finite")
+        return predictions(examples.questions, scores)
+
+    def _diverged(self, sign: str) -> InputError:
+        epoch = min(len(self.progress.history) + 1, self.config.epochs)
+        return InputError(f"training diverged: {sign} in epoch {epoch}; try a lower --lr")
 
     def _save(self) -> None:
+        if not all(weight.isfinite().all() for weight in self.model.parameters()):
+            raise self._diverged("the weights are not finite")
         if self.accelerator.is_main_process:
             save_checkpoint(
                 self.checkpoint, self.model, self.optimizer, self.accelerator.scaler, self.best, self.progress
@@ -182,7 +230,7 @@ class Trainer:
         self.model.load_state_dict(self.best)
         history = self.progress.history
         metrics: dict[str, Any] = {
-            "format": runs.FORMAT,
+            "format": METRICS_FORMAT,
             "synthetic": self.config.data == SAMPLE,
             "best_epoch": self.progress.best_epoch() + 1,
             "dev_accuracy_by_epoch": [entry["dev_accuracy"] for entry in history],
@@ -194,10 +242,10 @@ class Trainer:
         for split, found in records.items():
             metrics[f"{split}_accuracy"], metrics[f"{split}_interval"] = accuracy(found)
         if self.accelerator.is_main_process:
-            write_tensors(self.out / runs.WEIGHTS, self.best)
+            write_tensors(self.out / WEIGHTS, self.best)
             for split, found in records.items():
-                write_text(self.out / runs.PREDICTIONS.format(split), json_lines(found))
-            write_json(self.out / runs.METRICS, metrics)
+                write_text(self.out / PREDICTIONS.format(split), json_lines(found))
+            write_json(self.out / METRICS, metrics)
         self.accelerator.wait_for_everyone()
         return metrics
 

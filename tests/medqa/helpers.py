@@ -13,6 +13,10 @@ ROOT = Path(__file__).parents[2]
 TRAIN_SCRIPT = str(ROOT / "train_medqa.py")
 
 
+class Killed(BaseException):
+    pass
+
+
 def run_cli(*arguments):
     with pytest.raises(SystemExit) as stopped:
         cli.main([str(argument) for argument in arguments])

@@ -15,7 +15,7 @@ import pytest
 
 from egat_medqa import storage
 
-from .helpers import assert_same_bits, python, run_cli, train
+from .helpers import Killed, assert_same_bits, python, run_cli, train
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs fork and signals")
 
@@ -121,10 +121,6 @@ def test_two_runs_share_an_empty_cache(launch, small, small_run, tmp_path):
     assert launch(tmp_path / "cache", *(["train", *small, "--out", tmp_path / name] for name in "ab")) == [0, 0]
     for name in "ab":
         assert_same_bits(tmp_path / name, small_run)
-
-
-class Killed(BaseException):
-    pass
 
 
 @pytest.mark.parametrize("writes", [0, 1, 2, 5, 8, 9, 15, 16, 17, 19])

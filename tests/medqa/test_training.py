@@ -13,7 +13,8 @@ from egat_medqa.config import PRESETS, Config
 from egat_medqa.evaluation import accuracy
 from egat_medqa.question_files import SPLITS, read_questions
 from egat_medqa.questions import Question
-from egat_medqa.runs import Run, locked
+from egat_medqa.run_folder import locked
+from egat_medqa.runs import Run
 
 from .helpers import (
     TRAIN_SCRIPT,

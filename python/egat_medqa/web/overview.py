@@ -5,7 +5,8 @@ from typing import Any
 
 from ..errors import InputError
 from ..evaluation import accuracy, describe
-from ..runs import PREDICTIONS, Run
+from ..run_record import PREDICTIONS
+from ..runs import Run
 
 
 def overview(run: Run) -> dict[str, Any]:
