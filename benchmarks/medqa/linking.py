@@ -1,25 +1,24 @@
 """Coverage and precision of entity linking. `--show` prints the labelled sample.
 
-linking_labels.json holds a model's verdict on 200 links, drawn from those that the linker adds to the test options:
-It is keyed by option and entity number: "same" if the entity is what the words name there,
-"class" if it is a true class of that, and "wrong" otherwise.
+linking_labels.json holds a model's verdict on 200 links, drawn at random from those that linker version 1 adds to the
+test options. It is keyed by option and entity number: "same" if the entity is what the words name there, "class" if it
+is a true class of that, and "wrong" otherwise. Those that today's linker still makes are counted.
 """
 
 import json
-import random
 import sys
 from collections import Counter
 from pathlib import Path
 
 from egat_medqa.evaluation import accuracy, describe
-from egat_medqa.linking import Linker
+from egat_medqa.linking import Entities, Linker
 
 from .data import real_inputs
 
 
 class LinkerWithoutClasses(Linker):
-    def _class_of(self, word: str) -> None:
-        return None
+    def _class_of(self, word: str) -> Entities:
+        return ()
 
 
 def main() -> None:
@@ -40,9 +39,11 @@ def main() -> None:
     labels = json.loads(Path(__file__).with_name("linking_labels.json").read_text())
     verdict_of = {key: verdict for verdict, keys in labels.items() for key in keys.split()}
     verdicts = []
-    for index, (start, end, entity) in sorted(random.Random(0).sample(added, 200)):
+    for index, (start, end, entity) in added:
         key, text = f"{index}:{entity}", options["test"][index]
-        verdicts.append(verdict_of.get(key, "unlabelled"))
+        if key not in verdict_of:
+            continue
+        verdicts.append(verdict_of.pop(key))
         if "--show" in sys.argv:
             marked = f"{text[:start]}[{text[start:end]}]{text[end:]}"
             print(key, verdicts[-1], repr(marked), "->", " | ".join(inputs.graph.names[entity][:4]))

@@ -14,10 +14,11 @@ from .config import DEFAULT_ENCODER, MEDQA, SAMPLE, Config
 from .data_checks import report_shared_questions
 from .encoder import Encoder
 from .errors import InputError
-from .graph_files import LOOKS_LIKE_AN_ID, find_graph_files, read_graph
+from .graph_files import find_graph_files, read_graph
+from .graph_tables import LOOKS_LIKE_AN_ID
 from .knowledge import KnowledgeGraph
 from .linking import Linker
-from .pipeline import Pipeline
+from .pipeline import LINKERS, Pipeline
 from .question_files import SPLITS, find_split, read_questions
 from .questions import Question
 from .relevance import LanguageModelScorer
@@ -92,7 +93,7 @@ def load_inputs(
         stored = stored_graph(set(graph_hashes.values())) if stored_graph else None
         graph = stored or read_graph(triples, names)
         if config.gnn != "none" and stored is None:
-            _check_links(graph, questions["train"], triples)
+            _check_links(LINKERS[config.linker_version](graph), graph, questions["train"], triples)
 
     source_of_encoder = config.encoder or (str(folder / "encoder") if config.data == SAMPLE else DEFAULT_ENCODER)
     encoder = Encoder(source_of_encoder, config.max_tokens).to(device)
@@ -102,9 +103,8 @@ def load_inputs(
     return Inputs(questions, graph, encoder, scorer, hashes)
 
 
-def _check_links(graph: KnowledgeGraph, questions: list[Question], path: Path) -> None:
+def _check_links(linker: Linker, graph: KnowledgeGraph, questions: list[Question], path: Path) -> None:
     """Refuse to train on empty subgraphs."""
-    linker = Linker(graph)
     probe = questions[:: len(questions) // 500 + 1]
     ids = {entity for entity, names in enumerate(graph.names) if all(map(LOOKS_LIKE_AN_ID.fullmatch, names))}
     linked, usable = 0, 2 * len(ids) < len(graph.names)  # a graph of mostly ids needs questions that use them

@@ -3,12 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 from .knowledge import KnowledgeGraph
 from .terms import (
     CLASS_ENDINGS,
+    COMMON_WORDS,
     CONDITION,
     DEFAULT_QUALIFIERS,
     EMPTY_ENDINGS,
@@ -18,15 +18,16 @@ from .terms import (
     SEPARATORS,
     term,
 )
+from .words import CLAUSE_BREAK, WORD, Gap, Word, split_words
 
 MAX_NAME_WORDS = 12
 
-_WORD = re.compile(r"([Xx]-[Rr]ays?\b|[^\W\d_]+|\d+)(?:['’]s\b)?")
-_CLAUSE_BREAK = re.compile(r"[,;:!?\n()]|\.\s")
+_SPELLED_OUT = re.compile(r"\b[^\W\d_]{5,}\b|\b[^\W\d_]{3,} [^\W\d_]{3,}\b")
 _BRACKETS = re.compile(r"\s\([^)]*\)")
 _NOT_A_KIND = ("hypo", "pseudo")
 
 Key = tuple[str, ...]
+Entities = tuple[int, ...]
 
 
 class Mention(NamedTuple):
@@ -45,7 +46,15 @@ def _bag(terms: Sequence[str]) -> Key:
 
 
 def _terms(name: str) -> list[str]:
-    return [term(word) for word in _WORD.findall(name)]
+    return [term(word) for word in WORD.findall(name)]
+
+
+def _spelling(name: str) -> Key:
+    return tuple(map(str.casefold, WORD.findall(name)))
+
+
+def is_abbreviation(name: str) -> bool:
+    return (name.isupper() and len(name) <= 6) or len(name) <= 2
 
 
 def _variants(name: str, frequency: Counter[str]) -> Iterator[tuple[int, list[str]]]:
@@ -77,91 +86,120 @@ class Linker:
     With `literal=True` only the first kind counts: the plain dictionary match that linking is measured against.
     """
 
+    _everyday = EVERYDAY_WORDS | COMMON_WORDS
+
     def __init__(self, graph: KnowledgeGraph, *, literal: bool = False) -> None:
         named = [(name, entity) for entity, names in enumerate(graph.names) for name in names]
-        # Capitals mark an abbreviation, unless the whole graph is written in them.
-        shouting = 2 * sum(name.isupper() for name, _ in named) > len(named)
-        self._abbreviations: dict[Key, int] = {}
-        self._literal: dict[Key, int] = {}
-        self._punctuated: dict[Key, int] = {}
-        ordinary = []
-        for name, entity in sorted(named, key=lambda pair: pair[0] != graph.names[pair[1]][0]):
-            if not any(map(str.isalpha, name)):
-                continue
-            words = tuple(_WORD.findall(name))
-            if not shouting and ((name.isupper() and len(name) <= 6) or len(name) <= 2):
-                self._abbreviations.setdefault(words, entity)
-            else:
-                self._literal.setdefault(tuple(map(str.casefold, words)), entity)
-                if _CLAUSE_BREAK.search(name):
-                    self._punctuated.setdefault(tuple(map(str.casefold, words)), entity)
-                ordinary.append((name, entity))
+        abbreviated, ordinary = self._sort_names(sorted(named, key=lambda pair: pair[0] != graph.names[pair[1]][0]))
+        abbreviated, ordinary = ([p for p in pairs if any(map(str.isalpha, p[0]))] for pairs in (abbreviated, ordinary))
+        self._abbreviations: dict[Key, Entities] = {}
+        self._punctuated_abbreviations = {tuple(WORD.findall(n)) for n, _ in abbreviated if CLAUSE_BREAK.search(n)}
+        self._literal: dict[Key, Entities] = {}
+        self._punctuated: dict[Key, Entities] = {}
+        for name, entity in abbreviated:
+            self._add(self._abbreviations, tuple(WORD.findall(name)), entity)
+        for name, entity in ordinary:
+            self._add(self._literal, key := _spelling(name), entity)
+            if CLAUSE_BREAK.search(name):
+                self._add(self._punctuated, key, entity)
         self._loose = {} if literal else self._loose_keys(ordinary)
         known = {term(word) for key in (*self._abbreviations, *self._literal) for word in key}
         self._vocabulary = known.union(*self._loose) | FUNCTION_WORDS | MEASURE_WORDS
 
-    @staticmethod
-    def _loose_keys(named: list[tuple[str, int]]) -> dict[Key, int]:
-        """Bags of terms. A whole name outranks a shortened one, and a bag that two entities share links to neither."""
+    def _sort_names(self, named: list[tuple[str, int]]) -> tuple[list[tuple[str, int]], list[tuple[str, int]]]:
+        """The names that link in their own case, and those that link in any."""
+        # A graph that spells its words out in capitals has short ones too, such as FLU. A graph of genes has not.
+        spelled_out = {name for name, _ in named if name.isupper() and _SPELLED_OUT.search(name)}
+        unlike = {name for name, _ in named if not name.isupper() or any(map(str.isdigit, name))} - spelled_out
+        in_capitals = len(spelled_out) > len(unlike)
+
+        def is_ordinary(name: str) -> bool:
+            return not is_abbreviation(name) or (in_capitals and len(name) > 2 and not any(map(str.isdigit, name)))
+
+        return [p for p in named if is_abbreviation(p[0])], [p for p in named if is_ordinary(p[0])]
+
+    def _add(self, table: dict[Key, Entities], key: Key, entity: int) -> None:
+        if entity not in (found := table.get(key, ())):
+            table[key] = (*found, entity)
+
+    def _homonyms(self, name: str, entity: int) -> Entities:
+        """`entity`, and all others that have this name of it."""
+        return self._literal[_spelling(name)]
+
+    def _loose_keys(self, named: list[tuple[str, int]]) -> dict[Key, Entities]:
+        """Bags of terms. A whole name outranks a shortened one, and a bag links only if its entities share a name."""
         frequency = Counter(t for name, _ in named for t in set(_terms(name)))
-        ranks: list[dict[Key, set[int]]] = [{}, {}, {}]
+        ranks: list[dict[Key, set[Entities]]] = [{}, {}, {}]
         for name, entity in named:
+            homonyms = self._homonyms(name, entity)
             for rank, terms in _variants(name, frequency):
-                ranks[rank].setdefault(_bag(terms), set()).add(entity)
+                ranks[rank].setdefault(_bag(terms), set()).add(homonyms)
         merged = ranks[2] | ranks[1] | ranks[0]
-        return {key: min(entities) for key, entities in merged.items() if key and len(entities) == 1}
+        largest = {key: max(groups, key=len) for key, groups in merged.items() if key}
+        return {key: group for key, group in largest.items() if len(set().union(*merged[key])) == len(group)}
+
+    def _split(self, text: str) -> list[Word]:
+        return split_words(text, self._vocabulary)
+
+    def _stands_whole(self, text: str, start: int, end: int, gap: Gap, key: Key) -> bool:
+        """Whether an abbreviation's words are that abbreviation here: O2 is neither in H2O2 nor in "group O. 2"."""
+        inside_a_word = text[start - 1 : start].isalnum() or text[end : end + 1].isalnum()
+        return not inside_a_word and (gap == Gap.SPACE or key in self._punctuated_abbreviations)
 
     def link(self, text: str) -> list[Mention]:
-        """The mentions in `text`, from left to right. They do not overlap."""
-        matches = list(_WORD.finditer(text))
-        words = [match[1] for match in matches]
-        terms = [term(word) for word in words]
-        breaks = [bool(_CLAUSE_BREAK.search(text, a.end(), b.start())) for a, b in pairwise(matches)]
+        """The mentions in `text`, from left to right. They overlap only where entities share a name, and then fully."""
+        words = self._split(text)
+        texts = tuple(word.text for word in words)
+        folded, terms = tuple(map(str.casefold, texts)), list(map(term, texts))
         found = []
-        for first in range(len(words)):
-            if terms[first] not in self._vocabulary:
+        for first, word in enumerate(words):
+            if terms[first] not in self._vocabulary or not word.may_open:
                 continue
-            strangers = 0
+            strangers, gap = 0, Gap.SPACE
             for end in range(first + 1, min(first + MAX_NAME_WORDS, len(words)) + 1):
                 strangers += terms[end - 1] not in self._vocabulary
                 if strangers > 1:
                     break
-                span = words[first:end]
-                entity, skipped = self._abbreviations.get(tuple(span)), False
-                if entity is None and not (len(span) == 1 < len(words) and span[0].casefold() in EVERYDAY_WORDS):
-                    broken = any(breaks[first : end - 1])
-                    entity = (self._punctuated if broken else self._literal).get(tuple(map(str.casefold, span)))
-                    if entity is None and not broken:
-                        entity, skipped = self._look_up_loosely(terms[first:end])
-                if entity is not None:
-                    found.append((skipped - len(span), skipped, first, end, entity))
+                span, last = texts[first:end], words[end - 1]
+                if len(span) > 1 and last.gap > gap:
+                    gap = last.gap
+                if not last.may_close:
+                    continue
+                entities, skipped = self._abbreviations.get(span, ()), False
+                if entities and not self._stands_whole(text, word.start, last.end, gap, span):
+                    entities = ()
+                if not entities and not (len(span) == 1 < len(words) and folded[first] in self._everyday):
+                    entities = (self._punctuated if gap == Gap.CLAUSE else self._literal).get(folded[first:end], ())
+                    if not entities and gap == Gap.SPACE:
+                        entities, skipped = self._look_up_loosely(terms[first:end])
+                if entities:
+                    found.append((skipped - len(span), skipped, first, end, entities))
         taken: set[int] = set()
         mentions = []
-        for _, _, first, end, entity in sorted(found):
+        for _, _, first, end, entities in sorted(found):
             if taken.isdisjoint(range(first, end)):
                 taken.update(range(first, end))
-                mentions.append(Mention(matches[first].start(), matches[end - 1].end(), entity))
+                mentions += [Mention(words[first].start, words[end - 1].end, entity) for entity in entities]
         if not mentions:
-            guesses = ((match, self._class_of(match[1].casefold())) for match in matches)
-            mentions = [Mention(match.start(), match.end(), entity) for match, entity in guesses if entity is not None]
+            mentions = [Mention(w.start, w.end, entity) for w in words for entity in self._class_of(w.text.casefold())]
         return sorted(mentions)
 
-    def _class_of(self, word: str) -> int | None:
+    def _class_of(self, word: str) -> Entities:
         """What a word that the graph lacks is a kind of: a leukoencephalopathy is an encephalopathy."""
         classes = [name for name, ending in CLASS_ENDINGS.items() if ending.fullmatch(term(word))]
         if CONDITION.fullmatch(term(word)):
             cuts = [i for i in range(4, min(len(word) - 5, 20)) if word[i - 1] == "o" and word[:i] not in _NOT_A_KIND]
             classes = [word[i:] for i in cuts] + classes
-        return next((self._loose[key] for key in map(_bag, map(_terms, classes)) if key in self._loose), None)
+        return next((self._loose[key] for key in map(_bag, map(_terms, classes)) if key in self._loose), ())
 
-    def _look_up_loosely(self, terms: list[str]) -> tuple[int | None, bool]:
-        """The entity, and whether it took leaving out an inner word, as "osteolytic bone lesion" does."""
+    def _look_up_loosely(self, terms: list[str]) -> tuple[Entities, bool]:
+        """The entities, and whether it took leaving out an inner word, as "osteolytic bone lesion" does."""
         if terms[0] in SEPARATORS or terms[0] in FUNCTION_WORDS - {"type"} or terms[-1] in FUNCTION_WORDS:
-            return None, False
-        if (entity := self._loose.get(_bag(terms))) is not None:
-            return entity, False
+            return (), False
+        if entities := self._loose.get(_bag(terms)):
+            return entities, False
         if len(terms) <= 5 and SEPARATORS.isdisjoint(terms) and {"high", "low"}.isdisjoint(terms):
             for i in range(1, len(terms) - 1):
-                if (entity := self._loose.get(_bag(terms[:i] + terms[i + 1 :]))) is not None:
-                    return entity, True
-        return None, False
+                if entities := self._loose.get(_bag(terms[:i] + terms[i + 1 :])):
+                    return entities, True
+        return (), False

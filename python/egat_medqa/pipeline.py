@@ -9,6 +9,7 @@ from .batching import PACKED, Examples, context_texts, pack
 from .config import Config
 from .data_checks import report_repeated_options, report_unlinked_options
 from .encoder import Encoder, Text
+from .first_linker import FirstLinker
 from .knowledge import KnowledgeGraph
 from .linking import Linker
 from .progress import progress_bar
@@ -17,8 +18,8 @@ from .relevance import LanguageModelScorer
 from .storage import cached_arrays
 from .subgraphs import Subgraph, SubgraphCutter, union
 
-SUBGRAPH_FORMAT = "subgraphs-v1"
-"""Raise it with any change to what the linker or the cutter returns."""
+LINKERS = {1: FirstLinker, 2: Linker}
+"""By `linker_version`, which also names the cache's subgraphs. A change to what is linked or cut needs a new one."""
 
 
 class Pipeline:
@@ -40,7 +41,7 @@ class Pipeline:
 
     @cached_property
     def linker(self) -> Linker:
-        return Linker(self.graph)
+        return LINKERS[self.config.linker_version](self.graph)
 
     @cached_property
     def cutter(self) -> SubgraphCutter:
@@ -95,7 +96,7 @@ class Pipeline:
                 [self.graph.fingerprint, self.encoder.fingerprint, self.scorer and self.scorer.fingerprint],
                 [config.subgraph, config.subgraph == "hops" and config.hops, config.max_nodes],
             ]
-            subgraphs = cached_arrays(SUBGRAPH_FORMAT, key, PACKED, lambda: pack(cut_all()))
+            subgraphs = cached_arrays(f"subgraphs-v{config.linker_version}", key, PACKED, lambda: pack(cut_all()))
         else:
             subgraphs = pack(cut_all())
         if not config.freeze_encoder:

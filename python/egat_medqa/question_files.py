@@ -15,6 +15,7 @@ _VALUE_START = re.compile(r"[^\s,]")
 _SUFFIXES = (".jsonl", ".json", *TABLE_SUFFIXES)
 _SPLIT_WORDS = {"train": {"train"}, "dev": {"dev", "val", "valid", "validation"}, "test": {"test"}}
 _OPTION_HEADING = re.compile(r"(?:option|choice)?([a-z])|(?:option|choice)(\d+)")
+_FIELDS = ("question", "options", "answer", "answeridx")
 _QUESTION = frozenset({"question"})
 _ANSWER = frozenset({"answer", "correct", "correctanswer"})
 _ANSWER_LABEL = frozenset({"answeridx"})
@@ -42,7 +43,9 @@ def _json_records(path: Path) -> Iterator[tuple[int, tuple[Any, ...]]]:
         if not isinstance(record, dict):
             raise InputError.at(path, line, "expected an object with question, options and answer")
         fields = {heading(key): value for key, value in record.items()}
-        yield line, tuple(fields.get(name) for name in ("question", "options", "answer", "answeridx"))
+        if repeated := [name for name in _FIELDS if list(map(heading, record)).count(name) > 1]:
+            raise InputError.at(path, line, f"two fields mean {repeated[0]!r}; keep one")
+        yield line, tuple(map(fields.get, _FIELDS))
 
 
 def _table_records(path: Path) -> Iterator[tuple[int, tuple[Any, ...]]]:

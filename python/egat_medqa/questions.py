@@ -76,8 +76,14 @@ def _answer(labels: Sequence[str], options: Sequence[str], answer: Any, answer_l
     if label is None and text is None:
         return None
     given = label or text or ""
-    # A lone letter is a label even where an option reads the same, as blood groups do.
-    found = with_label(given) or (set() if label else with_text(given))
+    found, by_text = with_label(given), set() if label else with_text(given)
+    # A lone letter is a label even where an option reads the same, as blood groups do. A number may be either.
+    if found and by_text and not found & by_text and not re.fullmatch(r"[^\W\d_]", labels[min(found)]):
+        raise InputError(
+            f"the answer {given[:60]!r} is both the label of one option and the text of option "
+            f"{labels[min(by_text)]}; label the options A, B, C, ..., or give the label as answer_idx"
+        )
+    found = found or by_text
     if not found:
         raise InputError(f"the answer {given[:60]!r} is none of the options ({', '.join(labels[:26])})")
     if len(found) > 1:

@@ -14,6 +14,8 @@ import clevercsv
 from .errors import InputError
 
 MAX_FILE_BYTES = 1 << 30
+MIN_CONFIDENCE = 0.2
+"""A few bytes fit many code pages. With less confidence than this, only the commonest, Windows-1252, is believed."""
 TABLE_SUFFIXES = (".csv", ".tsv")
 
 log = logging.getLogger(__name__)
@@ -43,14 +45,17 @@ def read_text(path: Path) -> str:
     if path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"{path} is larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
     data = path.read_bytes()
-    encoding = chardet.detect(data, max_bytes=len(data) + 1, prefer_superset=True)["encoding"]
-    if encoding is None:
+    guess = chardet.detect(data, max_bytes=len(data) + 1, prefer_superset=True)
+    if (encoding := guess["encoding"]) is None:
         raise InputError(f"{path} is not a text file; save it as UTF-8 text")
     try:
-        text = io.StringIO(data.decode(encoding), newline=None).read()
+        text = data.decode(encoding)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError.at(path, line, f"this is not valid {encoding}; save the file as UTF-8") from error
+    if guess["confidence"] < MIN_CONFIDENCE and text != data.decode("cp1252", "replace"):
+        raise InputError(f"{path} is not UTF-8, and its encoding cannot be told for certain; save it as UTF-8")
+    text = io.StringIO(text, newline=None).read()
     if (position := text.find("\0")) >= 0:
         raise InputError.at(path, text.count("\n", 0, position) + 1, "a NUL character; save the file as plain text")
     return text

@@ -12,6 +12,13 @@ EVERYDAY_WORDS = frozenset(
 )
 """Far more often a verb or a figure of speech than an entity. Each links only as a whole option."""
 
+COMMON_WORDS = frozenset(
+    "a an the and or but not no nor if as at by for from in into of off on out to up with per via he she it we you "  # noqa: SIM905
+    "they her his its our this that who was were is are am be has had have do did does so than then now how why "
+    "one two six ten old new big bad man men boy son met set see get got put ran rest cast mice large max min".split()
+)
+"""Ordinary words that genes and other symbols share. In a sentence, only the symbol in capitals links: WAS, SHE."""
+
 DEFAULT_QUALIFIERS = frozenset({"systemic", "generic", "human"})
 """A name that ends with a comma and one of these is also what people mean without it."""
 

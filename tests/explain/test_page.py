@@ -197,3 +197,16 @@ def test_other_networks(page, trained, gnn, note):
         assert page.locator("#graph").is_visible() == (gnn != "none")
     finally:
         server.shutdown()
+
+
+def test_entities_that_share_a_name_share_one_mark(page):
+    def with_a_namesake(route):
+        answer = route.fetch().json()
+        link = answer["question"]["links"][0]
+        answer["question"]["links"].insert(1, link | {"name": "Namesake"})
+        route.fulfill(json=answer)
+
+    page.route("**/api/ask", with_a_namesake)
+    submit(page, "What is given for gout?", OPTIONS)
+    expect(page.locator("#asked")).to_have_text("What is given for gout?")
+    expect(page.locator("#asked mark")).to_have_attribute("title", "Gout; Namesake")

@@ -1,13 +1,15 @@
 """run-format-1/ is a tiny run as the first release wrote it. Never regenerate it: every release must open it."""
 
+import json
 import shutil
 from pathlib import Path
 
 import pytest
 
+from egat_medqa import inputs, question_files
 from egat_medqa.runs import Run
 
-from .helpers import metrics, read_lines, train
+from .helpers import assert_same_bits, cli_error, metrics, read_lines, run_cli, train
 
 FIRST = Path(__file__).with_name("run-format-1")
 
@@ -25,3 +27,35 @@ def test_the_first_format_resumes(tmp_path):
     (data / "triples.csv").write_text("\n".join(facts))
     found = train(out, "--resume", "--epochs", 31, "--data", data, "--kg", data, "--encoder", data / "encoder")
     assert found["train_loss"][:-1] == metrics(FIRST)["train_loss"]
+    assert Run(out).config.linker_version == 1
+
+
+def as_first_format(folder):
+    record = json.loads((folder / "run.json").read_text())
+    assert record["config"].pop("linker_version") == 1
+    (folder / "run.json").write_text(json.dumps(record | {"format": 1}))
+
+
+def test_a_run_keeps_the_linker_that_it_began_with(small, small_data, tmp_path):
+    """Each entity has a namesake here, which only the second linker finds."""
+    facts = (small_data / "triples.csv").read_text()
+    names = {name for row in facts.splitlines()[1:] for name in row.split(",")[::2]}
+    (tmp_path / "names.csv").write_text("id,name\n" + "".join(f"{n},{n}\nother {n},{n}\n" for n in names))
+    flags, old = [*small, "--kg-names", tmp_path / "names.csv"], tmp_path / "grid/egat/seed-0"
+    train(old, *flags, "--linker-version", 1, "--epochs", 1)
+    as_first_format(old)
+    run, recorded = Run(old), read_lines(old / "predictions-dev.jsonl")
+    assert run.predict(run.questions("dev")) == recorded
+    run_cli("ablate", *flags, "--out", tmp_path / "grid", "--grid", "models", "--only", "egat", "--seeds", 1)
+    train(tmp_path / "unbroken", *flags, "--linker-version", 1)
+    assert_same_bits(old, tmp_path / "unbroken")
+    assert train(tmp_path / "new", *flags)["train_loss"] != metrics(old)["train_loss"]
+
+
+def test_a_run_resumes_on_its_own_graph_when_the_reader_has_changed(small, small_run, tmp_path, monkeypatch):
+    train(tmp_path, *small, "--epochs", 1)
+    monkeypatch.setattr(inputs, "read_graph", lambda *files: pytest.fail("the graph was read again"))
+    train(tmp_path, "--resume", "--epochs", 2)
+    assert_same_bits(tmp_path, small_run)
+    monkeypatch.setattr(inputs, "read_questions", lambda file: question_files.read_questions(file)[1:])
+    assert "misread its train data" in cli_error("train", "--out", tmp_path, "--resume", "--epochs", 3)

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from egat_medqa.first_linker import FirstLinker
 from egat_medqa.knowledge import KnowledgeGraph
 from egat_medqa.linking import Linker
 from egat_medqa.question_files import find_split, read_questions
@@ -45,6 +46,55 @@ def test_what_links(text, expected):
 
 def test_a_graph_in_capitals_is_not_all_abbreviations():
     assert linked(KnowledgeGraph.of([("FLU", "causes", "FEVER")], {}), "a fever") == [("fever", "FEVER")]
+    graph = graph_of("GOUT", "FEVER", "KNEE PAIN", "WAS", "C7")
+    assert linked(graph, "It was gout, with a 7 c") == [("gout", "GOUT")]
+
+
+def graph_of(*names):
+    return KnowledgeGraph.of([], {f"{i:02}": name.split("|") for i, name in enumerate(names)})
+
+
+@pytest.mark.parametrize(
+    "others", [[], ["Fever", "Gout", "Rash", "Cough", "Acne", "Anaemia", "Sepsis"], ["Was", "She"]]
+)
+def test_symbols_link_only_whole_and_in_their_own_case(others):
+    graph = graph_of("WAS", "SHE", "C7", "CAT", "O2", "C", "Hepatitis C", *others)
+    for text in ("She was at 37.7°C.", "39 °C. 7 days", "a cat", "H2O2", "O 2.5", "group O. 2 days", "hepatitis 39°C"):
+        assert linked(graph, text) == []
+    assert [name for _, name in linked(graph, "WAS, SHE, C7 and O2")] == ["WAS", "SHE", "C7", "O2"]
+
+
+@pytest.mark.parametrize("text", ["Headache", "two headaches", "pain in the head", "HA", "a pancreatitis"])
+def test_entities_that_share_a_name_all_link(text):
+    graph = graph_of("Headache|Head pain|HA|Inflammation", "Gout", "headache|head pain|HA|Inflammation")
+    assert [mention.entity for mention in Linker(graph).link(text)] == [0, 2]
+    assert len(FirstLinker(graph).link(text)) <= 1
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        *((f"atrial{gap}fibrillation", "Atrial fibrillation") for gap in ("\n", " \r\n", "\u00a0")),
+        *((f"atrial fibril{gap}lation", "Atrial fibrillation") for gap in ("-\n", "\u00ad", "\u00ad\n", "\u200b")),
+        ("atrial \ufb01brillation", "Atrial fibrillation"),
+        ("beta-\nblockers", "Beta blocker"),
+        ("vitamin\nD", "Vitamin D"),
+        ("pain in the\nleft knee", "Knee pain"),
+        *((text, None) for text in ("Pain\nKnee", "atrial.\nfibrillation", "atrial\n\nfibrillation")),
+    ],
+)
+def test_a_name_may_be_wrapped_as_in_a_pdf(text, name):
+    graph = graph_of("Atrial fibrillation", "Beta blocker", "Vitamin D", "Knee pain")
+    assert linked(graph, text) == ([(text, name)] if name else [])
+
+
+@given(
+    st.lists(st.tuples(st.sampled_from([*" ".join(NAMES).lower().split(), "of", "the"]), st.booleans()), max_size=12)
+)
+def test_wrapping_prose_changes_no_link(words):
+    words = [(word, wrap) for word, wrap in words if word.isalpha()]
+    linker, wrapped = Linker(GRAPH), "".join(("\n" if wrap else " ") + word for word, wrap in words)
+    assert linker.link(wrapped) == linker.link(wrapped.replace("\n", " "))
 
 
 @given(

@@ -2,7 +2,7 @@ import csv
 import json
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from egat_medqa import tables
@@ -67,6 +67,46 @@ def test_a_lone_letter_is_a_label_even_for_blood_groups():
     assert Question.of("Which group?", ["B", "A", "O"], "A", "B").answer == 1
 
 
+def test_a_number_is_a_label_or_a_text_where_it_cannot_be_both():
+    numbered = {"1": "2", "2": "4", "3": "6", "4": "8"}
+    assert Question.of("How many?", list(numbered.values()), "4").answer == 1
+    assert [Question.of("How many?", numbered, *given).answer for given in (["6"], ["1"], ["4", "2"])] == [2, 0, 1]
+
+
+MEASURES = [
+    "5 × 10 cells/mm³",
+    "39°C",
+    "5 µg ± 2",
+    "½ dose",
+    "10 ÷ 2",
+    "Crohn’s – “x”",
+    "Ménière",
+    "1.73 m²",
+    "Å",
+    "mg",
+]
+
+
+@example(MEASURES[:1])
+@given(st.lists(st.sampled_from(MEASURES), min_size=1, max_size=5))
+def test_a_small_windows_file_is_never_read_as_another_code_page(tmp_path_factory, parts):
+    text = " and ".join(parts)
+    try:
+        found = read(tmp_path_factory.mktemp("small"), f"question,A,B,answer\n{text},x,y,A\n".encode("cp1252"))
+    except InputError as error:
+        assert "save it as UTF-8" in str(error)
+    else:
+        assert found[0].text == text
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [("Какой препарат лечит подагру у пациента?", "cp1251"), ("痛風を治療する薬はどれですか", "cp932")],
+)
+def test_a_code_page_that_is_clear_is_read(tmp_path, text, encoding):
+    assert read(tmp_path, f"question,A,B,answer\n{text},x,y,A\n".encode(encoding))[0].text == text
+
+
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
@@ -98,6 +138,9 @@ def test_a_lone_letter_is_a_label_even_for_blood_groups():
         ("a.jsonl", GOOD_LINE.replace('"q"', json.dumps("q" * (MAX_CHARACTERS + 1))), "line 1: .*the limit is"),
         ("a.json", f"[\n{GOOD_LINE},\n{{}}\n]", "line 4: the options must be"),
         ("a.json", f"[{GOOD_LINE},{GOOD_LINE}", "line 1: .*not valid JSON"),
+        ("a.csv", "question,option1,option2,option3,option4,answer\nq,2,4,6,8,4\n", "line 2: .*text of option 2"),
+        ("a.jsonl", '{"question": "q", "options": {"1": 2, "2": 4}, "answer": 2}', "line 1: .*both the label"),
+        ("a.jsonl", GOOD_LINE.replace("}\n", ', "Answer_Idx": "B"}'), "line 1: two fields mean"),
         ("a.xlsx", "", "must be in a .jsonl"),
     ],
     ids=lambda value: value[-30:],

@@ -2,6 +2,8 @@
 
 import { $, element, number, percent } from "./dom.js";
 
+let clicks = 0;
+
 /** The text, with linked words marked and the part that the encoder did not read struck out. */
 function marked({ text, links, cut }, onLink) {
   const letters = [...text]; // The server counts code points, not UTF-16 units.
@@ -13,7 +15,11 @@ function marked({ text, links, cut }, onLink) {
   const parts = [];
   let done = 0;
   for (const link of links) {
-    const properties = { title: link.name, onclick: onLink && (() => onLink(link.id)) };
+    if (link.start < done) continue;
+    // Entities that share a name share a mark, and each click goes to the next of them.
+    const same = links.filter((other) => other.start === link.start);
+    const onclick = onLink && (() => onLink(same[clicks++ % same.length].id));
+    const properties = { title: same.map((other) => other.name).join("; "), onclick };
     parts.push(...piece(done, link.start), element("mark", properties, piece(link.start, link.end)));
     done = link.end;
   }
