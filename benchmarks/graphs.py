@@ -191,6 +191,32 @@ def dense(count: int, size: int) -> Edges:
     return _batch([_typed((1 - torch.eye(size)).nonzero().t(), size)] * count)
 
 
+def uniform(nodes: int, edges: int) -> Edges:
+    """Directed, with both ends drawn evenly; no loops."""
+    return _typed(remove_self_loops(torch.randint(nodes, (2, edges), generator=_seeded()))[0], nodes)
+
+
+def small_world(nodes: int, reach: int) -> Edges:
+    """A ring in which each node is joined to the next `reach`, and a tenth of those edges lead anywhere instead."""
+    generator, src = _seeded(), torch.arange(nodes).repeat_interleave(reach)
+    near, far = src + 1 + torch.arange(reach).repeat(nodes), src + torch.randint(1, nodes, src.shape, generator=generator)
+    dst = far.where(torch.rand(src.shape, generator=generator) < 0.1, near) % nodes
+    return _both_ways(_typed(torch.stack([src, dst]), nodes))
+
+
+def tree(nodes: int, children: int) -> Edges:
+    child = torch.arange(1, nodes)
+    return _both_ways(_typed(torch.stack([(child - 1) // children, child]), nodes))
+
+
+def nearest_neighbours(clouds: int, points: int, k: int) -> Edges:
+    """Clouds of random points in a cube, in which each point receives from its `k` nearest."""
+    places = torch.rand(clouds, points, 3, generator=_seeded())
+    nearest = torch.cdist(places, places).topk(k + 1, largest=False).indices[..., 1:]
+    dst = torch.arange(points).repeat_interleave(k)
+    return _batch([_typed(torch.stack([src.flatten(), dst]), points) for src in nearest])
+
+
 @functools.cache
 def cora() -> Edges:
     if DATA is None:

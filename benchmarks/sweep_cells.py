@@ -1,6 +1,7 @@
-"""The sweep's cells: for every layer a base case, and changes to one factor of it at a time."""
+"""The sweep's cells: for every layer a base case and changes to one factor of it, then some held-out cells."""
 
 import dataclasses
+import itertools
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -17,6 +18,7 @@ from .measure import Arguments, Workload
 
 CPU = torch.device("cpu")
 LAYERS = ("egat", *COSTS)
+TITLES = {"egat": "EGAT", "gat": "GAT", "gatv2": "GATv2", "gcn": "GCN", "rgcn": "RGCN", "qagnn": "QA-GNN"}
 STACK_DEPTH = 3
 POWER_LAWS = {10**power: f"power law, {10**power:,} edges" for power in (4, 2, 3, 5, 6, 7)}
 GRAPHS: dict[str, Callable[[], graphs.Edges]] = {
@@ -27,6 +29,15 @@ GRAPHS: dict[str, Callable[[], graphs.Edges]] = {
     "Cora": graphs.cora,
     "16 complete graphs of 32": partial(graphs.dense, 16, 32),
 }
+# No tuning has looked at these graphs or at the widths that go with them.
+HELD_OUT_GRAPHS: dict[str, Callable[[], graphs.Edges]] = {
+    "uniform, 30,000 edges": partial(graphs.uniform, 5000, 30_000),
+    "small world, 48,000 edges": partial(graphs.small_world, 8000, 3),
+    "tree of 3,000 nodes": partial(graphs.tree, 3000, 5),
+    "8 point clouds of 256": partial(graphs.nearest_neighbours, 8, 256, 12),
+    "4 other questions": partial(graphs.medqa, 4, skip=500),
+}
+HELD_OUT_HEADS = [(2, 40), (6, 12), (3, 48), (1, 96)]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,15 +52,24 @@ class Cell:
     threads: int = 2
 
     @property
+    def is_held_out(self) -> bool:
+        return self.graph in HELD_OUT_GRAPHS
+
+    @property
     def change(self) -> str:
         """How it differs from the base case."""
+        if self.is_held_out:
+            return f"held out: {self.graph}; {self.heads} × {self.head_width}"
         base, names = Cell(self.layer), [field.name for field in dataclasses.fields(self)]
         changed = [name for name in names if getattr(self, name) != getattr(base, name)]
         return f"{changed[0].replace('_', ' ')}: {getattr(self, changed[0])}" if changed else "base"
 
+    def __str__(self) -> str:
+        return f"{self.layer} {self.change}"
+
     def workload(self) -> Workload:
         options = {"heads": self.heads, "head_width": self.head_width, "planned": self.interface in ("Graph", "op")}
-        arguments = (GRAPHS[self.graph], CPU, getattr(torch, self.dtype))
+        arguments = ((GRAPHS | HELD_OUT_GRAPHS)[self.graph], CPU, getattr(torch, self.dtype))
         if self.layer == "egat":
             found = egat(*arguments, layers=STACK_DEPTH * (self.interface == "stack"), **options)
             return _wrapped(found, lambda build: Ops(build())) if self.interface == "op" else found
@@ -108,4 +128,19 @@ def cells_of(name: str) -> list[Cell]:
     ]
 
 
-CELLS = [cell for name in LAYERS for cell in cells_of(name)]
+CELLS = [cell for name in LAYERS for cell in cells_of(name)] + [
+    Cell(LAYERS[number % len(LAYERS)], graph, heads=heads, head_width=width)
+    for number, (graph, (heads, width)) in enumerate(itertools.product(HELD_OUT_GRAPHS, HELD_OUT_HEADS))
+]
+
+# These have width 200, and ours is given a Graph.
+HEADLINES: dict[str, Callable[..., Workload]] = {
+    "EGAT, 8 questions": partial(egat, partial(graphs.medqa, 8)),
+    "EGAT, 2 questions": partial(egat, partial(graphs.medqa, 2)),
+    "EGAT, 32 questions, common neighbours": partial(egat, partial(graphs.medqa, 32, common_neighbours=True)),
+    "5 EGAT layers with dropout 0.2, 8 questions": partial(egat, partial(graphs.medqa, 8), layers=5, dropout=0.2),
+    "EGAT, knowledge graph": partial(egat, graphs.knowledge_graph),
+    "EGAT, star of 30,000 leaves": partial(egat, partial(graphs.star, 30_000)),
+    "EGAT, star of 300,000 leaves": partial(egat, partial(graphs.star, 300_000)),
+    **{f"{TITLES[name]}, knowledge graph": partial(layer, name, graphs.knowledge_graph) for name in COSTS},
+}

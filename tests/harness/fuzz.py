@@ -12,8 +12,8 @@ import torch
 import torch_geometric.nn as pyg
 from tqdm import tqdm
 
-from egat_kernels import backends, fuse
-from egat_kernels.nn import EGATConv, QAGNNConv
+from egat_kernels import activate, backends, fuse
+from egat_kernels.nn import EGATConv, QAGNNConv, egat_conv
 from egat_kernels.ops import scores
 
 from ..library.conftest import Target
@@ -72,6 +72,15 @@ def check_layer(dice, edge_index, nodes, heads, width):
         torch.testing.assert_close(result, results[0], rtol=1e-3, atol=1e-3)
 
 
+def check_activate(dice, rows, width):
+    x, act, results = torch.randn(rows, width, requires_grad=True), dice.choice(["gelu", "relu"]), []
+    for backend in ("pyg", "cpu", "cuda"):
+        with torch.random.fork_rng():
+            out = activate(x, act, 0.3, backend=backend)
+        results.append([out, *torch.autograd.grad(out.sum(), x)])
+    torch.testing.assert_close(results[1:], results[:1] * 2)
+
+
 def check_plan(edge_index, nodes, undirected):
     assert_same_plans(backends.get_backend("cuda", torch.device("cpu")), edge_index, [nodes, nodes], undirected)
 
@@ -86,7 +95,9 @@ def check_graph(seed):
     for name, least in SMALLEST.items():
         load("emulated").tune(name, least << dice.randint(2 * large, 3))
     scores.MIN_FOLDED = dice.choice([0, 1 << 22])
+    egat_conv.MIN_SAVED, egat_conv.MIN_WIDTH = dice.choice([-(2**62), 2**62]), 0
     check_plan(edge_index, nodes, dice.random() < 0.3)
+    check_activate(dice, nodes, heads * width)
     (check_layer if seed % 2 else check_egat)(dice, edge_index, nodes, heads, width)
 
 

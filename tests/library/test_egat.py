@@ -8,7 +8,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from egat_kernels import Graph, backends, unique_edges
+from egat_kernels import Graph, activate, backends, unique_edges
 from egat_kernels.backends import native
 from egat_kernels.nn import EGAT, EGATConv
 
@@ -145,6 +145,12 @@ def test_every_instruction_set(name, monkeypatch):
     for heads, width in ((4, 3), (4, 7), (5, 8), (4, 12), (9, 16), (3, 25), (4, 64), (4, 100)):
         for dtype in (torch.float64, torch.float32, torch.bfloat16, torch.float16):
             Problem(skewed_edges(30, 500), 30, heads, width, width, sharpness=1 / 64).check(target, dtype)
+    for act, width in itertools.product(("gelu", "relu"), (3, 7, 50)):
+        x, found = torch.randn(9, width), []
+        for backend in ("cpu", "pyg"):
+            torch.manual_seed(0)
+            found.append(activate(x, act, 0.3, backend=backend))
+        torch.testing.assert_close(*found)
     for layer, width in itertools.product(LAYERS, (20, 64, 150)):
         call = standard(layer, skewed_edges(30, 500), 30, width)
         call.args = call.args[:2] if layer == "gcn" else call.args

@@ -9,9 +9,10 @@ from torch.nn.utils import parametrizations
 
 from benchmarks.gpu_kernels import record_passes
 from egat_kernels import Graph, backends, fuse
-from egat_kernels.nn import EGATConv
+from egat_kernels.nn import EGAT, EGATConv, egat_conv
 from egat_kernels.ops import scores
 
+from .conftest import Target
 from .layers.calls import Call, assert_all_close, randn, randomised, results, small
 from .problems import skewed_edges
 
@@ -107,3 +108,46 @@ def test_half_precision_is_not_folded(kernel, folding):
     with torch.autocast(kernel.device.type, torch.bfloat16):
         assert passes_of(kernel, layer, args)[0][0][1].projections
     assert not folding(Call(fuse(rounded, "pyg"), call.args), torch.float16)
+
+
+@pytest.mark.parametrize("loop_fill", ["mean", "zeros"])
+@pytest.mark.parametrize("used", [(0, 2), (0,), (2,)], ids=str)
+def test_a_layer_with_no_edge_block_projects_sums_and_not_edges(kernel, monkeypatch, loop_fill, used):
+    kernel.interpret_only_if(len(used) == 2 and loop_fill == "mean")
+    call = egat_call(update_edges=False, loop_fill=loop_fill)
+    call.reference.register_forward_hook(lambda module, inputs, outputs: [outputs[i] for i in used])
+    for name in ("EDGES_PER_NODE", "MIN_SAVED", "MIN_WIDTH"):
+        monkeypatch.setattr(egat_conv, name, 0)
+    calls, found = passes_of(kernel, *call.on(kernel))
+    assert dict(calls)["aggregate_forward"].x.shape == call.args[2].shape
+    assert_all_close(found, call.expected(), kernel.precise)
+
+
+def test_a_relation_table_is_projected_as_a_table(monkeypatch):
+    monkeypatch.setattr(egat_conv, "MIN_SAVED", -(2**62))
+    for update_edges in (False, True):
+        call = egat_call(relations=2, update_edges=update_edges)
+        calls, _ = passes_of(Target("cpu"), *call.on(Target("cpu")))
+        assert calls[0][1].edge_score.shape[0] == 2
+
+
+@pytest.mark.parametrize("options", [{}, {"merge": "cat", "independent_heads": True}], ids=str)
+def test_the_stack_computes_only_the_nodes_that_are_asked_for(options):
+    torch.manual_seed(0)
+    stack, args = EGAT(4, 3, 8, 2, 2, **options).double(), egat_call().inputs()
+    nodes = torch.tensor([5, 0, 5])
+    expected = results(stack, args, forward=lambda *args: stack(*args)[nodes])
+    rows = []
+    stack.mlps[0].register_forward_hook(lambda module, inputs, output: rows.append(len(output)))
+    assert_all_close(results(stack, args, {"nodes": nodes}), expected, torch.float64)
+    assert rows == [3]
+    with pytest.raises(IndexError):
+        stack(*args, nodes=torch.tensor([7]))
+
+
+def test_the_new_nodes_and_merged_share_no_memory(target):
+    layer, args = egat_call().on(target)
+    new_x, _, merged = layer(*args)
+    expected = merged.clone()
+    new_x.zero_()
+    assert torch.equal(merged, expected)

@@ -9,8 +9,9 @@ import pytest
 import torch
 from torch.utils._pytree import tree_leaves
 
-from egat_kernels import Graph, fuse
-from egat_kernels.nn import EGAT
+from egat_kernels import Graph, activate, fuse
+from egat_kernels.nn import EGAT, EGATConv
+from egat_kernels.ops.blocks import Blocks, attend_unprojected
 
 from .layers.calls import LAYERS, results, small
 from .problems import Problem, skewed_edges
@@ -19,7 +20,7 @@ from .recorder import Recorder
 HERE = Path(__file__).parent
 
 
-def every_call():
+def record_every_op():
     with Recorder() as recorder, pytest.MonkeyPatch.context() as patch:
         patch.setattr("egat_kernels.nn.rgcn_conv.MOST_SUMS", -1)
         for name in LAYERS:
@@ -29,16 +30,22 @@ def every_call():
         x, edge_index, _ = call.inputs()
         for edges in (edge_index, Graph(edge_index, 9)):
             results(fuse(call.reference), (x, edges))
+        activate(torch.ones(3, 4, requires_grad=True), "gelu", 0.5).sum().backward()
         problem = Problem(skewed_edges(5, 12), 5)
         for route in (problem.together, problem.apart):
             problem.solve("cpu", route=route)
-    return recorder.ours()
+        x, edge_index, edge_attr = small("gat").inputs()
+        conv = EGATConv(6, 3, 3, 4, 2).double()
+        results(conv, (x, edge_index, edge_attr))
+        blocks = Blocks((conv.att_dst, conv.att_src, conv.att_edge), None, 0.2)
+        sum(map(torch.sum, attend_unprojected(x, Graph(edge_index, 9), edge_attr, conv.lin_edge.weight, blocks, "cpu"))).backward()
+    return recorder
 
 
 def describe_ops():
     """A line for each op's schema, and one for the dtypes and shapes of each call's results."""
     lines = set()
-    for op, _, found in every_call():
+    for op, _, found in record_every_op().ours():
         shapes = " ".join(f"{str(t.dtype).removeprefix('torch.')}{list(t.shape)}" for t in tree_leaves(found))
         lines |= {str(op._schema), f"{op.name()}: {shapes}"}
     return sorted(lines)
@@ -51,8 +58,15 @@ def test_ops_are_as_released():
     assert registered == {re.match(r"egat::\w+", line)[0] for line in describe_ops()}
 
 
+def test_the_ops_that_no_other_test_checks_pass_opcheck():
+    recorder = record_every_op()
+    recorder.calls = [call for call in recorder.calls if re.match("egat::(activation|egat_node)", call[0].name())]
+    assert len(recorder.calls) == 4
+    recorder.opcheck()
+
+
 def test_ops_that_read_back_stay_out_of_cuda_graphs_and_no_other_has_host_values():
-    unsafe = {op.name() for op, *_ in every_call() if torch.Tag.cudagraph_unsafe in op.tags}
+    unsafe = {op.name() for op, *_ in record_every_op().ours() if torch.Tag.cudagraph_unsafe in op.tags}
     assert unsafe == {"egat::plan", "egat::plan_pairs", "egat::rgcn", "egat::rgcn_backward"}
     planned = torch.ops.egat.plan(torch.zeros(2, 7, dtype=torch.long, device="meta"), [3, 3], False, "edge_index")
     assert {tensor.device.type for tensor in planned} == {"meta"}
