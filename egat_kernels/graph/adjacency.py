@@ -43,6 +43,22 @@ class Adjacency(NamedTuple):
         return self.src.index[: self.dst.nnz] == self.dst.index[: self.dst.nnz]
 
 
+def renumbered(adjacency: Adjacency) -> Adjacency:
+    """The same sums in the same order, with a directed graph's edges numbered as their destinations list them.
+
+    What a pass keeps per edge is then read and written in sequence, which matters once it outgrows the cache.
+    """
+    src, dst, add_self_loops = adjacency
+    numbers = torch.arange(dst.index.shape[0], dtype=torch.int32, device=dst.perm.device)
+    old = torch.cat([dst.perm, numbers[dst.nnz :]])
+    new = torch.empty_like(numbers).index_put_((old,), numbers)
+    return Adjacency(
+        src._replace(index=src.index.index_select(0, old), perm=new.index_select(0, src.perm)),
+        dst._replace(index=dst.index.index_select(0, old), perm=numbers[: dst.nnz]),
+        add_self_loops,
+    )
+
+
 def csr_by_edge(adjacency: Adjacency) -> CSR:
     """A row for each edge of an undirected graph. It holds the edge and its reverse, or a loop alone."""
     nnz, device = adjacency.dst.nnz, adjacency.dst.perm.device

@@ -12,7 +12,7 @@ from ..backends import check_name, resolve
 from ..backends.csr import CSR
 from ..checks import check_tensor, plain_int
 from ..internals import has_own_hooks
-from ..graph.adjacency import Adjacency
+from ..graph.adjacency import Adjacency, renumbered
 from ..graph.graph import Graph, as_graph, derive
 from ..ops.products import autocast_dtype
 
@@ -21,6 +21,7 @@ HOOKS = tuple(f"_{stage}_forward{when}_hooks" for stage in STAGES for when in ("
 WIDTHS = ("out_channels", "heads", "edge_dim", "in_channels_l")
 COUNTS = (*WIDTHS, "in_channels", "num_relations", "num_bases", "num_blocks")
 AGGREGATIONS = {"add": SumAggregation, "sum": SumAggregation, "mean": MeanAggregation}
+MIN_RENUMBERED = 1 << 15
 METHODS = ("message", "aggregate", "update", "edge_update", "explain_message")
 
 
@@ -185,6 +186,13 @@ class DropIn(MessagePassing):
         if self.flow == "source_to_target":
             return Adjacency(graph.src, graph.dst, add_self_loops)
         return Adjacency(graph.dst, graph.src, add_self_loops)
+
+    def _any_order(self, edge_index: object, adjacency: Adjacency) -> Adjacency:
+        """For a call that neither takes nor returns anything per edge. Renumbering pays if a large Graph is used again."""
+        if not isinstance(edge_index, Graph) or torch.compiler.is_compiling() or edge_index.num_edges < MIN_RENUMBERED:
+            return adjacency
+        src, dst, _ = derive(edge_index, f"renumbered {self.flow}", lambda: renumbered(adjacency))
+        return Adjacency(src, dst, adjacency.add_self_loops)
 
     def _mask(self, graph: Graph, adjacency: Adjacency, dtype: torch.dtype) -> Tensor | None:
         """An explainer's edge mask as ``[messages, 1]``, if one is set."""

@@ -85,6 +85,8 @@ class GATConv(AttentionConv, pyg.GATConv):
         acc = acc_dtype(h_src.dtype)
         edge_score = None if edge_attr is None else self._edge_scores(edge_attr, graph, adjacency, backend, h_src)
         factors, scale = self._scales(graph, adjacency, acc)
+        if edge_score is None and scale is None and not return_attention_weights:
+            adjacency = self._any_order(edge_index, adjacency)
         inputs = AdditiveInputs(
             x_src=h_src,
             x_dst=h_dst,

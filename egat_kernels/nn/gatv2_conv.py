@@ -45,6 +45,8 @@ class GATv2Conv(AttentionConv, pyg.GATv2Conv):
         if edge_attr is not None:
             edges = self._project_edges(edge_attr, graph, adjacency, backend, h_src)
         factors, scale = self._scales(graph, adjacency, acc)
+        if edges is None and scale is None and not return_attention_weights:
+            adjacency = self._any_order(edge_index, adjacency)
         inputs = Gatv2Inputs(h_src, h_dst, edges, att.to(acc), scale, *adjacency, slope=float(self.negative_slope))
         out, weight = gatv2_attention(backend, inputs)
         out = self._finish(out, residual)

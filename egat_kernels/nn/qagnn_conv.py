@@ -133,10 +133,12 @@ class QAGNNConv(MessagePassing):
 
     def _is_plain(self) -> bool:
         """Whether the maps are as they were built, so that they can be split and composed."""
-        mlps: list[tuple[Any, type]] = [(self.mlp_score, nn.GELU), (self.mlp_relation, nn.ReLU)]
-        if not all(is_plain(mlp, nn.Sequential) and len(mlp) == 3 and is_plain(mlp[1], act) for mlp, act in mlps):
-            return False
-        biased = [self.lin_type, self.lin_query, self.lin_message, *(mlp[i] for mlp, _ in mlps for i in (0, 2))]
+        biased: list[nn.Module] = [self.lin_type, self.lin_query, self.lin_message]
+        for mlp, kind in ((self.mlp_score, nn.GELU), (self.mlp_relation, nn.ReLU)):
+            layers = list(mlp) if is_plain(mlp, nn.Sequential) else []
+            if len(layers) != 3 or not is_plain(layers[1], kind):
+                return False
+            biased += layers[::2]
         return is_plain_linear(self.lin_key) and all(is_plain_linear(module, bias=True) for module in biased)
 
     def _attend(

@@ -59,7 +59,8 @@ def _backward(backend: Backend, inputs: NodeBlockInputs, incoming: Incoming) -> 
     scores, *saved, sums = incoming.saved
     x = scored(backend, inputs.x, inputs.att_x, 2, heads, [scores])
     node, by_head = _passes(inputs, x, saved)
-    grad_new_x, grad_edge_sum = split_grads(*incoming.grads, inputs.x, x.features.shape[1], heads * width, True)
+    grad_new_x, grad_merged = incoming.grads
+    grad_new_x, grad_edge_sum = split_grads(grad_new_x, grad_merged, inputs.x, x.features.shape[1], heads * width, True)
 
     grad_sums, grad_weight = backend.empty(sums.shape, sums.dtype), backend.empty(inputs.weight.shape, sums.dtype)
     for head, grad in enumerate(grad_edge_sum.split(width, dim=1)):

@@ -5,8 +5,11 @@ new shape, and batches of graphs rarely repeat one. So the rows are cut into blo
 ``torch.mm`` takes what is left. The cut depends on the shapes alone, so a repeated call gives the same bits.
 """
 
+from typing import Any
+
 import torch
 from torch import Tensor
+from torch.nn.grad import conv2d_weight
 
 from ..internals import add_convolution
 
@@ -17,12 +20,17 @@ BATCH = 16  # PyTorch sends a 1×1 convolution of a smaller batch back to MKL.
 
 
 def is_worth_it(rows: int, inner: int, columns: int) -> bool:
-    return IS_FASTER and rows * inner * columns >= 2 * MIN_PRODUCT and rows >= 8 * BATCH and torch.backends.mkldnn.enabled
+    if not IS_FASTER or rows * inner * columns < 2 * MIN_PRODUCT or rows < 8 * BATCH:
+        return False
+    # A user who lets convolutions round to bfloat16 has not asked that of linear maps.
+    mkldnn: Any = torch.backends.mkldnn
+    return mkldnn.enabled and mkldnn.conv.fp32_precision in ("none", "ieee")
 
 
 def _blocks(rows: int, inner: int, columns: int) -> list[int]:
     """Heights with four significant bits, and last the rows that are left over."""
-    heights, most = [], max(MAX_BLOCK // columns, 64 * BATCH)
+    heights: list[int] = []
+    most = max(MAX_BLOCK // columns, 64 * BATCH)
     while True:
         shift = max(min(rows, most).bit_length() - 4, BATCH.bit_length() - 1)
         height = min(rows, most) >> shift << shift
@@ -40,7 +48,7 @@ def _image(matrix: Tensor) -> Tensor:
 
 def multiply(left: Tensor, right: Tensor, bias: Tensor | None, out: Tensor) -> None:
     """``out = left @ right + bias``, for a tall ``left`` and a contiguous ``out``."""
-    heights, kernel = _blocks(*left.shape, right.shape[1]), right.t().contiguous()[:, :, None, None]
+    heights, kernel = _blocks(left.shape[0], left.shape[1], right.shape[1]), right.t().contiguous()[:, :, None, None]
     *blocks, (rest, rest_out) = zip(left.split_with_sizes(heights), out.split_with_sizes(heights), strict=True)
     for block, block_out in blocks:
         add_convolution(_image(block_out.zero_()), _image(block.contiguous()), kernel, bias)
@@ -52,8 +60,8 @@ def multiply(left: Tensor, right: Tensor, bias: Tensor | None, out: Tensor) -> N
 
 def multiply_transposed(left: Tensor, right: Tensor, out: Tensor) -> None:
     """``out = left.T @ right``, for two tall matrices."""
-    heights, shape = _blocks(*left.shape, right.shape[1]), (*out.shape, 1, 1)
+    heights, shape = _blocks(left.shape[0], left.shape[1], right.shape[1]), (*out.shape, 1, 1)
     *blocks, (left_rest, right_rest) = zip(left.split_with_sizes(heights), right.split_with_sizes(heights), strict=True)
     torch.mm(left_rest.t(), right_rest, out=out)
     for left_block, right_block in blocks:
-        out += torch.nn.grad.conv2d_weight(_image(right_block.contiguous()), shape, _image(left_block.contiguous()))[..., 0, 0]
+        out += conv2d_weight(_image(right_block.contiguous()), shape, _image(left_block.contiguous()))[..., 0, 0]

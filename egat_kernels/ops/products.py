@@ -131,7 +131,7 @@ class fast_products(TorchFunctionMode):
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if function is functional.linear and PLAIN.issuperset(types):
-            return linear(*args, **(kwargs or {}), use_onednn=self.use_onednn)
+            return linear(*args, **(kwargs or {}) | {"use_onednn": self.use_onednn})
         return function(*args, **(kwargs or {}))
 
 

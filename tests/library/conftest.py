@@ -45,7 +45,7 @@ class Target:
     @contextlib.contextmanager
     def tuned(self, wanted=True, values=None):
         """Sets tuning values, by default those with which a small graph has hubs. The CPU has none."""
-        values = values or {"cuda": SMALLEST, "triton": getattr(interpreter, "SMALLEST", {})}.get(self.name, {})
+        values = values or {"cuda": SMALLEST, "triton": interpreter.SMALLEST}.get(self.name, {})
         _, tune = tuner(self.name, backends.get_backend(self.name, self.device))
         before = {name: tune(name, value) for name, value in values.items() if wanted}
         try:

@@ -58,6 +58,16 @@ def test_every_layer_uses_it_and_pyg_does_not(shapes, name, monkeypatch):
     assert all(map(torch.equal, found, results(layer, args)))
 
 
+def test_inference_mode_and_a_lower_precision_for_convolutions(shapes, monkeypatch):
+    module, x = torch.nn.Linear(8, 8), torch.randn(500, 8)
+    with torch.inference_mode():
+        torch.testing.assert_close(products.project(module, x), module(x))
+    used = len(shapes)
+    monkeypatch.setattr(torch.backends.mkldnn.conv, "fp32_precision", "bf16")
+    assert torch.equal(products.project(module, x), module(x))
+    assert len(shapes) == used > 0
+
+
 def test_hooks_adapters_and_the_switch(shapes):
     module, x = parametrizations.weight_norm(torch.nn.Linear(8, 8)), torch.randn(500, 8)
     module = torch.nn.Sequential(module, torch.nn.Tanh(), torch.nn.Linear(8, 3))

@@ -271,6 +271,19 @@ def test_one_graph_serves_layers_with_other_options_and_types():
             assert_close(ours(x, graph, given_types), expected, torch.float64)
 
 
+@pytest.mark.parametrize("name", ["gat", "gatv2"])
+@pytest.mark.parametrize("flow", ["source_to_target", "target_to_source"])
+def test_renumbering_a_graphs_edges_changes_no_bit(fast_kernel, name, flow, monkeypatch):
+    monkeypatch.setattr("egat_kernels.nn.drop_in.MIN_RENUMBERED", 0)
+    graph = Graph(small(name).args[1].to(fast_kernel.device), 9)
+    for options in ({}, {"add_self_loops": False}, {"dropout": 0.5}):
+        layer, (x, edge_index, edge_attr) = small(name, flow=flow, **options).on(fast_kernel)
+        for rest, kwargs in (((), {}), ((edge_attr,), {}), ((), {"return_attention_weights": True})):
+            found, expected = (results(layer, (x, edges, *rest), kwargs) for edges in (graph, edge_index))
+            assert all(map(torch.equal, found, expected))
+    assert f"renumbered {flow}" in graph.cache
+
+
 def test_sparse_features(fast_kernel):
     call = small("gcn")
     layer, (x, *rest) = call.on(fast_kernel)
