@@ -10,8 +10,11 @@
 namespace egat {
 
 inline pybind11::object attribute(pybind11::handle object, pybind11::handle name) { return object.attr(name); }
-#define ATTR(object, name) \
-  attribute(object, [] { static const pybind11::handle text = PyUnicode_InternFromString(#name); return text; }())
+#define ATTR(object, name)                                                  \
+  attribute(object, [] {                                                    \
+    static const pybind11::handle text = PyUnicode_InternFromString(#name); \
+    return text;                                                            \
+  }())
 #define READ(name) read(ATTR(from, name), to.name)
 
 struct RecordReader {
@@ -19,7 +22,9 @@ struct RecordReader {
   int heads;  // Feature matrices are cut into this many.
 
   template <class T, std::enable_if_t<std::is_arithmetic_v<T> || std::is_enum_v<T>, int> = 0>
-  void read(Object from, T& to) { to = static_cast<T>(from.cast<std::conditional_t<std::is_enum_v<T>, int, T>>()); }
+  void read(Object from, T& to) {
+    to = static_cast<T>(from.cast<std::conditional_t<std::is_enum_v<T>, int, T>>());
+  }
 
   template <class T>
   void read(Object from, Few<T>& to) {
@@ -72,7 +77,8 @@ struct RecordReader {
     READ(heads), heads = to.heads;
     READ(score), READ(src), READ(dst), READ(edge_rows), READ(num_loops), READ(loop_rule), READ(loop_fill), READ(slope);
     READ(normalize_by_src), READ(value), READ(key), READ(query), READ(edge_key), READ(edge_value), READ(att), READ(out);
-    READ(src_score), READ(dst_score), READ(edge_score), READ(scale), READ(weight), READ(scaled_weight), READ(edge_weight);
+    READ(src_score), READ(dst_score), READ(edge_score), READ(scale), READ(weight), READ(scaled_weight),
+        READ(edge_weight);
   }
 
   void read(Object from, NodeAttentionGrad& to) {
@@ -113,7 +119,9 @@ struct RecordReader {
     if (const auto order = ATTR(from, order); !order.is_none()) to.order = TensorView(order).data<int64_t>();
   }
 #else
-  void read(Object from, PlanPairs& to) { READ(dst), READ(relation), READ(edges_by_pair), READ(pairs_by_dst), READ(offsets); }
+  void read(Object from, PlanPairs& to) {
+    READ(dst), READ(relation), READ(edges_by_pair), READ(pairs_by_dst), READ(offsets);
+  }
 
   void read(Object from, DegreeWeights& to) {
     READ(src), READ(dst), READ(add_self_loops), READ(has_loops), READ(symmetric), READ(out);

@@ -50,7 +50,9 @@ class TensorView {
 
   // Null for an empty tensor.
   template <class T = void>
-  T* data() const { return leading(dims()) ? reinterpret_cast<T*>(fields_.data + fields_.byte_offset) : nullptr; }
+  T* data() const {
+    return leading(dims()) ? reinterpret_cast<T*>(fields_.data + fields_.byte_offset) : nullptr;
+  }
 
   DType dtype() const {
     if (fields_.code == kBFloat) return DType::bf16;

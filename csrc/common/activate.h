@@ -16,11 +16,13 @@ struct Normal {
     pdf = bell * A(0.3989422804014327);
     if constexpr (std::is_same_v<A, double>) {
       cdf = x;
-      for (unsigned lane = 0; lane < sizeof(V) / sizeof(A); ++lane) cdf[lane] = 0.5 * erfc(x[lane] * -0.7071067811865476);
+      for (unsigned lane = 0; lane < sizeof(V) / sizeof(A); ++lane)
+        cdf[lane] = 0.5 * erfc(x[lane] * -0.7071067811865476);
     } else {
       // Abramowitz and Stegun's formula 7.1.26, halved. Its error is below 1e-7.
       const V t = 1.0f / (1.0f + 0.2316419f * larger(x, -x));
-      const V tail = bell * t * (0.127414796f + t * (-0.142248368f + t * (0.710706871f + t * (-0.726576014f + t * 0.530702715f))));
+      const V tail =
+          bell * t * (0.127414796f + t * (-0.142248368f + t * (0.710706871f + t * (-0.726576014f + t * 0.530702715f))));
       cdf = x > 0.0f ? 1.0f - tail : tail;
     }
   }
@@ -58,7 +60,9 @@ class Dropout {
 
   // A column's 24 random bits. It is dropped if they are below the pass's threshold.
   template <class U>
-  EGAT_FN U draw(U column) const { return mix((column + first_key_) * 0x9e3779b1u ^ second_key_) >> 8; }
+  EGAT_FN U draw(U column) const {
+    return mix((column + first_key_) * 0x9e3779b1u ^ second_key_) >> 8;
+  }
 };
 
 }  // namespace egat

@@ -17,7 +17,9 @@ struct Context {
 
   // Memory on the call's device, from PyTorch's allocator, that lasts until the call's work is done.
   template <class T>
-  T* scratch(size_t count) const { return count ? static_cast<T*>(allocate(count * sizeof(T))) : nullptr; }
+  T* scratch(size_t count) const {
+    return count ? static_cast<T*>(allocate(count * sizeof(T))) : nullptr;
+  }
 
   // Scratch with the heads, width and dtype of `model`.
   Features features(int64_t rows, const Features& model) const {
@@ -56,7 +58,9 @@ struct Tag {
 };
 
 template <class Int>
-EGAT_FN constexpr Int ceil_div(Int a, int b) { return (a + b - 1) / b; }
+EGAT_FN constexpr Int ceil_div(Int a, int b) {
+  return (a + b - 1) / b;
+}
 
 template <class Fn>
 void with_index(const RawIndex& index, Fn&& fn) {

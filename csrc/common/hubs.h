@@ -12,8 +12,12 @@ struct Hubs {
   int min_degree, chunk;  // The chunk is no longer than the least degree.
 
   // The ordinary path is right at any degree, so a row that the CSR's hint does not foresee takes that.
-  EGAT_FN bool contains(const CSR& csr, Range row) const { return row.size() >= min_degree && row.size() <= csr.max_degree; }
-  EGAT_FN int num_slots(const CSR& csr) const { return smaller(csr.max_degree, csr.nnz) >= min_degree ? csr.nnz / chunk : 0; }
+  EGAT_FN bool contains(const CSR& csr, Range row) const {
+    return row.size() >= min_degree && row.size() <= csr.max_degree;
+  }
+  EGAT_FN int num_slots(const CSR& csr) const {
+    return smaller(csr.max_degree, csr.nnz) >= min_degree ? csr.nnz / chunk : 0;
+  }
   EGAT_FN Range slots(Range row) const { return {row.begin / chunk, row.begin / chunk + row.size() / chunk}; }
 
   EGAT_FN Range positions(Range row, int slot) const {

@@ -18,7 +18,9 @@ EGAT_FN bool is_loop(const LineAttention& p, int id) { return p.src.index.data[i
 // Whether the edge is both a key and a query of the vertex, where it must not attend to itself.
 EGAT_FN bool meets_itself(const LineAttention& p, int id) { return num_sides(p) == 2 || is_loop(p, id); }
 // Whether no later side has this edge.
-EGAT_FN bool is_last_side(const LineAttention& p, int id) { return side_of(p, id) + 1 == num_sides(p) || is_loop(p, id); }
+EGAT_FN bool is_last_side(const LineAttention& p, int id) {
+  return side_of(p, id) + 1 == num_sides(p) || is_loop(p, id);
+}
 
 // The rows of `softmax` that belong to an edge.
 EGAT_FN int64_t max_logit_row(int edge) { return 3 * int64_t(edge); }
@@ -28,10 +30,14 @@ EGAT_FN int64_t self_weight_row(int edge) { return 3 * int64_t(edge) + 2; }
 // LeakyReLU for a slope from 0 to 1. In this form no compiler fuses the product into a later subtraction, so a row's
 // largest logit minus itself is exactly zero wherever it is computed.
 template <class V>
-EGAT_FN V line_logit(V score, V slope) { return larger(score, score * slope); }
+EGAT_FN V line_logit(V score, V slope) {
+  return larger(score, score * slope);
+}
 
 // The node block's sum of edge features.
-inline SpMM pooling_of(const LineAttention& p) { return weighted_sum(p.dst, 0, p.edge_rows.index, p.value, p.pool_weight, p.pooled); }
+inline SpMM pooling_of(const LineAttention& p) {
+  return weighted_sum(p.dst, 0, p.edge_rows.index, p.value, p.pool_weight, p.pooled);
+}
 
 // The score with which an edge attends to itself, before LeakyReLU.
 template <class V>
@@ -55,7 +61,9 @@ struct BranchSums {
   EGAT_FN V mass() const { return high_mass + low_mass; }
   EGAT_FN V dot() const { return high_dot + low_dot; }
   // The gradient of the query's score there. If one key has all the weight, each difference is exactly zero.
-  EGAT_FN V grad(V delta, V slope) const { return (high_dot - delta * high_mass) + slope * (low_dot - delta * low_mass); }
+  EGAT_FN V grad(V delta, V slope) const {
+    return (high_dot - delta * high_mass) + slope * (low_dot - delta * low_mass);
+  }
 };
 
 // What the backward pass holds per edge. With a relation table the last three are scratch; else they are its outputs.
@@ -66,8 +74,11 @@ struct EdgeGrads {
   Features value;
 
   EdgeGrads(const LineAttentionGrad& p, const Context& context)
-      : pair(context.scalars(p.forward.dst.nnz, p.grad_out)), self(context.scalars(p.forward.num_edges, p.grad_out)),
-        query_score(p.grad_query_score), key_score(p.grad_key_score), value(p.grad_value) {
+      : pair(context.scalars(p.forward.dst.nnz, p.grad_out)),
+        self(context.scalars(p.forward.num_edges, p.grad_out)),
+        query_score(p.grad_query_score),
+        key_score(p.grad_key_score),
+        value(p.grad_value) {
     if (!has_table(p.forward)) return;
     query_score = context.scalars(p.forward.num_edges, p.grad_out);
     key_score = context.scalars(p.forward.num_edges, p.grad_out);

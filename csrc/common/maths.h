@@ -55,21 +55,33 @@ EGAT_FN void store_lanes(T* to, V value) {
 }
 
 template <class V, class Number>
-EGAT_FN V splat(Number value) { return Lane<V>(value) - V{}; }
+EGAT_FN V splat(Number value) {
+  return Lane<V>(value) - V{};
+}
 
 template <class V>
-EGAT_FN V lowest() { return splat<V>(-INFINITY); }
+EGAT_FN V lowest() {
+  return splat<V>(-INFINITY);
+}
 
 // Both keep `a` when `b` is NaN. A NaN score still reaches the result, through its own exponential.
 template <class V>
-EGAT_FN V larger(V a, V b) { return b > a ? b : a; }
+EGAT_FN V larger(V a, V b) {
+  return b > a ? b : a;
+}
 template <class V>
-EGAT_FN V smaller(V a, V b) { return b < a ? b : a; }
+EGAT_FN V smaller(V a, V b) {
+  return b < a ? b : a;
+}
 
 template <class V>
-EGAT_FN V leaky_rate(V u, V slope) { return u > V{} ? splat<V>(1) : slope; }
+EGAT_FN V leaky_rate(V u, V slope) {
+  return u > V{} ? splat<V>(1) : slope;
+}
 template <class V>
-EGAT_FN V leaky(V u, V slope) { return u > V{} ? u : u * slope; }
+EGAT_FN V leaky(V u, V slope) {
+  return u > V{} ? u : u * slope;
+}
 
 // exp(x) for an x that is negative or small. NaN stays NaN.
 template <class V>
@@ -111,9 +123,13 @@ EGAT_FN auto sort_bits(Acc value) {
 struct Solo {
   static constexpr int rank = 0, size = 1;
   template <class V>
-  EGAT_FN V sum(V value) const { return value; }
+  EGAT_FN V sum(V value) const {
+    return value;
+  }
   template <class V>
-  EGAT_FN V max(V value) const { return value; }
+  EGAT_FN V max(V value) const {
+    return value;
+  }
   EGAT_FN void sync() const {}
 };
 

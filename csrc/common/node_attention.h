@@ -55,8 +55,11 @@ struct BackwardSteps {
   SpMM query_sum;
 
   BackwardSteps(const NodeAttentionGrad& p, const Context& context)
-      : p(p), in(p.forward), context(context),
-        softmax{logits_of(in), in.scale, in.weight, p.grad_scaled_weight, p.grad_weight, p.grad_edge_weight}, query_sum{} {
+      : p(p),
+        in(p.forward),
+        context(context),
+        softmax{logits_of(in), in.scale, in.weight, p.grad_scaled_weight, p.grad_weight, p.grad_edge_weight},
+        query_sum{} {
     const bool per_message = in.loop_fill == LoopFill::given && p.grad_edge_score;
     softmax.grad_logit = per_message ? p.grad_edge_score : context.scalars(in.weight.rows, in.value);
     softmax.grad_row_score = p.grad_dst_score;

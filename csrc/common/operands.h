@@ -22,7 +22,9 @@ struct Features {
   EGAT_FN explicit operator bool() const { return data != nullptr; }
   EGAT_FN int64_t row_size() const { return int64_t(heads) * width; }
   template <class T>
-  EGAT_FN T* row(int64_t r) const { return static_cast<T*>(data) + r * stride; }
+  EGAT_FN T* row(int64_t r) const {
+    return static_cast<T*>(data) + r * stride;
+  }
 };
 
 // [rows, heads] in the accumulation type. Only the row stride is free.
@@ -32,14 +34,22 @@ struct Scalars {
 
   EGAT_FN explicit operator bool() const { return data != nullptr; }
   template <class Acc>
-  EGAT_FN Acc* at(int64_t row, int head) const { return static_cast<Acc*>(data) + row * stride + head; }
+  EGAT_FN Acc* at(int64_t row, int head) const {
+    return static_cast<Acc*>(data) + row * stride + head;
+  }
   // V is a number, or a vector that spans neighbouring heads.
   template <class V>
-  EGAT_FN V load(int64_t row, int head) const { return load_lanes<V>(at<Lane<V>>(row, head)); }
+  EGAT_FN V load(int64_t row, int head) const {
+    return load_lanes<V>(at<Lane<V>>(row, head));
+  }
   template <class V>
-  EGAT_FN V load_or_zero(int64_t row, int head) const { return data ? load<V>(row, head) : V{}; }
+  EGAT_FN V load_or_zero(int64_t row, int head) const {
+    return data ? load<V>(row, head) : V{};
+  }
   template <class V>
-  EGAT_FN void store(int64_t row, int head, V value) const { store_lanes(at<Lane<V>>(row, head), value); }
+  EGAT_FN void store(int64_t row, int head, V value) const {
+    store_lanes(at<Lane<V>>(row, head), value);
+  }
 };
 
 // Maps an edge to a row of some operand. If it is absent, the edge's number is the row.

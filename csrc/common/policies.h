@@ -11,9 +11,13 @@ template <bool Sums, bool Dots>
 struct DotPolicy {
   static constexpr bool kSums = Sums, kDots = Dots, kUsesY = Dots, kUsesAtt = false;
   template <class V>
-  static EGAT_FN V message(V x, V, V) { return x; }
+  static EGAT_FN V message(V x, V, V) {
+    return x;
+  }
   template <class V>
-  static EGAT_FN V scored(V x, V, V) { return x; }  // The traversal multiplies this by y.
+  static EGAT_FN V scored(V x, V, V) {
+    return x;
+  }  // The traversal multiplies this by y.
 };
 
 // GATv2's score att . LeakyReLU(x + y), or weighted sums of that activation's derivative.
@@ -21,9 +25,13 @@ template <bool Sums>
 struct Gatv2Policy {
   static constexpr bool kSums = Sums, kDots = !Sums, kUsesY = true, kUsesAtt = !Sums;
   template <class V>
-  static EGAT_FN V message(V x, V y, V slope) { return leaky_rate(x + y, slope); }
+  static EGAT_FN V message(V x, V y, V slope) {
+    return leaky_rate(x + y, slope);
+  }
   template <class V>
-  static EGAT_FN V scored(V x, V y, V slope) { return leaky(x + y, slope); }  // The traversal multiplies this by att.
+  static EGAT_FN V scored(V x, V y, V slope) {
+    return leaky(x + y, slope);
+  }  // The traversal multiplies this by att.
 };
 
 }  // namespace egat

@@ -37,13 +37,19 @@ struct RowLogits {
   V row_score, slope;
 
   EGAT_FN RowLogits(const Logits& p, int row, int head)
-      : p(p), row(row), head(head), edges(p.rows.row(row)), row_score(p.row_score.load_or_zero<V>(row, head)),
+      : p(p),
+        row(row),
+        head(head),
+        edges(p.rows.row(row)),
+        row_score(p.row_score.load_or_zero<V>(row, head)),
         slope(splat<V>(p.slope)) {}
 
   EGAT_FN bool has_loop() const { return row < p.num_loops; }
   EGAT_FN int loop() const { return p.rows.nnz + row; }
   // The share of each real edge in the virtual loop's edge feature.
-  EGAT_FN V share() const { return splat<V>(p.loop_fill == LoopFill::mean && edges.size() ? 1 / Lane<V>(edges.size()) : 0); }
+  EGAT_FN V share() const {
+    return splat<V>(p.loop_fill == LoopFill::mean && edges.size() ? 1 / Lane<V>(edges.size()) : 0);
+  }
   EGAT_FN V edge_score(int edge) const { return p.edge_score ? p.edge_score.load<V>(p.edge_row(edge), head) : V{}; }
   EGAT_FN V score(int col, V of_edge) const { return row_score + p.col_score.load_or_zero<V>(col, head) + of_edge; }
   EGAT_FN V loop_score(V edge_score_sum) const {

@@ -34,7 +34,9 @@ void activate(const Activate& p, const Features& grad, const Features& out, cons
     using T = typename decltype(type)::type;
     constexpr int kLanes = kVectorBytes / sizeof(Acc<T>), kFewer = std::min(kLanes, 4);
     const int width = p.x.width;
-    const auto run = width >= kLanes ? activate_rows<T, kLanes, Backward> : width >= kFewer ? activate_rows<T, kFewer, Backward> : activate_rows<T, 1, Backward>;
+    const auto run = width >= kLanes   ? activate_rows<T, kLanes, Backward>
+                     : width >= kFewer ? activate_rows<T, kFewer, Backward>
+                                       : activate_rows<T, 1, Backward>;
     parallel_rows(context, p.x.rows, 2 * width, [&](Range rows, int) { run(p, grad, out, rows); });
   });
 }
@@ -42,6 +44,8 @@ void activate(const Activate& p, const Features& grad, const Features& out, cons
 }  // namespace
 
 void activate_forward(const Activate& p, const Context& context) { activate<false>(p, {}, p.out, context); }
-void activate_backward(const ActivateGrad& p, const Context& context) { activate<true>(p.forward, p.grad_out, p.grad_x, context); }
+void activate_backward(const ActivateGrad& p, const Context& context) {
+  activate<true>(p.forward, p.grad_out, p.grad_x, context);
+}
 
 }  // namespace egat

@@ -69,7 +69,9 @@ BatchRunner runner(int width) {
 BatchRunner batch_runner(const SpMM& p) {
   BatchRunner found;
   with_dtype(p.x.dtype, [&](auto type) {
-    with_policy(p, [&](auto policy) { found = runner<typename decltype(type)::type, typename decltype(policy)::type>(p.x.width); });
+    with_policy(p, [&](auto policy) {
+      found = runner<typename decltype(type)::type, typename decltype(policy)::type>(p.x.width);
+    });
   });
   return found;
 }

@@ -30,7 +30,8 @@ struct Backward {
 
   const LineAttention& p = sweep.p;
   const A slope = p.slope;
-  A *high_dot = sweep.per_query[0], *low_dot = sweep.per_query[1], *self_dot = sweep.per_query[2], *delta = sweep.per_query[3];
+  A *high_dot = sweep.per_query[0], *low_dot = sweep.per_query[1], *self_dot = sweep.per_query[2],
+    *delta = sweep.per_query[3];
   A *key_high_dot = sweep.per_key[0], *key_low_dot = sweep.per_key[1], *pool_dot = sweep.per_key[2];
   A *key_high_delta = sweep.per_key[3], *key_low_delta = sweep.per_key[4], *key_own_weight = sweep.per_key[5];
   double* key_grad = sweep.wide_per_key[2];
@@ -52,7 +53,9 @@ struct Backward {
     const void* const* key_rows = sweep.keys.row;
     const std::array<A*, 3> dots{high_dot, low_dot, self_dot};
     const auto fresh = Tile::fresh_lanes(rows.width);
-    const auto prefetch = [&](int q) EGAT_INLINE { rows.prefetch(value.row<T>(queries.row[q])), rows.prefetch(grad_out.row<T>(queries.edge[q])); };
+    const auto prefetch = [&](int q) EGAT_INLINE {
+      rows.prefetch(value.row<T>(queries.row[q])), rows.prefetch(grad_out.row<T>(queries.edge[q]));
+    };
     sweep_keys<true>(sweep, rows, prefetch, [&](int q, const Tile& low, const Tile& high) EGAT_INLINE {
       const Tile grad = rows.load(grad_out.row<T>(queries.edge[q]));
       const Tile self = rows.load(value.row<T>(queries.row[q])) - rows.load(key_rows[queries.top[q]]);
@@ -167,16 +170,19 @@ struct Backward {
 
       // Entry i + 1 comes to hold the low sum of key i.
       Tile sum = carries.into(index, 2);
-      for (int i = size - 1; i >= 0; --i) table[i + 1].low = sum = (sum + table[i + 1].low).masked(keys.goes_on[first + i]);
+      for (int i = size - 1; i >= 0; --i)
+        table[i + 1].low = sum = (sum + table[i + 1].low).masked(keys.goes_on[first + i]);
       sum = carries.into(index, 0);
       for (int i = 0; i < size; ++i) {
         const int k = first + i, id = keys.id[k], edge = edge_of(in, id);
         prefetch_key(k + kRowsAhead);
         sum = (sum + table[i].high).masked(keys.goes_on[k]);
         if (side_of(in, id) != side) continue;
-        const Tile key = rows.load(keys.row[k]), centred = key - rows.load(keys.row[keys.top[k]]), &low = table[i + 1].low;
+        const Tile key = rows.load(keys.row[k]), centred = key - rows.load(keys.row[keys.top[k]]),
+                   &low = table[i + 1].low;
         const A self_weight = side ? 0 : in.softmax.load<A>(self_weight_row(edge), head);
-        Tile grad = table[i].top + sum * keys.high[k] + low * keys.low[k] + rows.load(grad_out.row<T>(edge)) * (self_weight - key_own_weight[k]);
+        Tile grad = table[i].top + sum * keys.high[k] + low * keys.low[k] +
+                    rows.load(grad_out.row<T>(edge)) * (self_weight - key_own_weight[k]);
         typename Tile::V pool_products{};
         if (grad_pooled) {
           const Tile pooled = rows.load(grad_pooled.row<T>(keys.vertex[k]));
@@ -194,20 +200,26 @@ struct Backward {
     for (int k = 0; k < sweep.num_keys; ++k) {
       const int id = keys.id[k], edge = edge_of(p, id);
       if (side_of(p, id) != side) continue;
-      const A high = keys.high[k] * (key_high_dot[k] - key_high_delta[k]), low = keys.low[k] * (key_low_dot[k] - key_low_delta[k]);
-      grads.key_score.store(edge, head, A(key_grad[k]) + high + slope * low + (side ? grads.key_score.load<A>(edge, head) : 0));
+      const A high = keys.high[k] * (key_high_dot[k] - key_high_delta[k]),
+              low = keys.low[k] * (key_low_dot[k] - key_low_delta[k]);
+      grads.key_score.store(edge, head,
+                            A(key_grad[k]) + high + slope * low + (side ? grads.key_score.load<A>(edge, head) : 0));
       if (g.grad_pooled) g.grad_pool_weight.store(id, head, pool_dot[k]);
     }
   }
 
   void run_queries(const Panels<T>& panels, int side) const {
-    panels.each([&](auto tile, const Panel& panel) { dot_queries<typename decltype(tile)::type>({panel, head}, !panel.offset); });
+    panels.each([&](auto tile, const Panel& panel) {
+      dot_queries<typename decltype(tile)::type>({panel, head}, !panel.offset);
+    });
     finish_queries(side);
   }
 
   void run_keys(const Panels<T>& panels, int side) const {
     sweep_deltas();
-    panels.each([&](auto tile, const Panel& panel) { write_keys<typename decltype(tile)::type>({panel, head}, !panel.offset, side); });
+    panels.each([&](auto tile, const Panel& panel) {
+      write_keys<typename decltype(tile)::type>({panel, head}, !panel.offset, side);
+    });
     finish_keys(side);
   }
 };
@@ -227,9 +239,11 @@ void backward(const LineAttentionGrad& g, const EdgeGrads& grads, const Context&
       }
     });
   };
-  if (!pending) return each_head(0, [&](const Backward<T>& work) { work.run_queries(panels, 0), work.run_keys(panels, 0); });
+  if (!pending)
+    return each_head(0, [&](const Backward<T>& work) { work.run_queries(panels, 0), work.run_keys(panels, 0); });
   for (const int side : {0, 1}) each_head(side, [&](const Backward<T>& work) { work.run_queries(panels, side); });
-  for (const int side : {0, 1}) each_head(-1, [&](const Backward<T>& work) { work.recall_queries(), work.run_keys(panels, side); });
+  for (const int side : {0, 1})
+    each_head(-1, [&](const Backward<T>& work) { work.recall_queries(), work.run_keys(panels, side); });
 }
 
 // Sums the score gradients that belong to other vertices.
@@ -241,7 +255,8 @@ void finish_scores(const LineAttentionGrad& g, const EdgeGrads& grads, const Con
     });
   };
   parallel_csr(context, p.src, 8 * p.heads, [&](Range vertices, int) {
-    each_item(vertices, [&](auto zero, int vertex, int head) { via_gradient<decltype(zero)>(g, grads, vertex, head, Solo{}); });
+    each_item(vertices,
+              [&](auto zero, int vertex, int head) { via_gradient<decltype(zero)>(g, grads, vertex, head, Solo{}); });
   });
   parallel_rows(context, p.num_edges, 2 * p.heads, [&](Range edges, int) {
     each_item(edges, [&](auto zero, int edge, int head) {

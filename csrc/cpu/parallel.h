@@ -55,7 +55,8 @@ void parallel_ranges(const Context& context, int count, int64_t cost, Before&& b
     }
     return low;
   };
-  parallel_tasks(context, tasks, [&](int64_t task, int thread) { fn(Range{boundary(task), boundary(task + 1)}, thread); });
+  parallel_tasks(context, tasks,
+                 [&](int64_t task, int thread) { fn(Range{boundary(task), boundary(task + 1)}, thread); });
 }
 
 template <class Fn>

@@ -18,9 +18,13 @@ struct Sorter {
   int32_t* counts;  // A slice has one for each row, one for the dropped ids, and two flags.
 
   Sorter(const CSR& out, const Int* index, const Int* other, int edges, int threads, const Context& context)
-      : out(out), index(index), other(other), edges(edges),
+      : out(out),
+        index(index),
+        other(other),
+        edges(edges),
         slices(std::clamp<int64_t>(out.nnz / std::max<int64_t>(out.num_rows, kGrain / 2), 1, threads)),
-        stride(size_t(out.num_rows) + 3 + 16), counts(context.scratch<int32_t>(slices * stride)) {}
+        stride(size_t(out.num_rows) + 3 + 16),
+        counts(context.scratch<int32_t>(slices * stride)) {}
 
   int32_t* histogram(int slice) const { return counts + slice * stride; }
   // After scan(), the first slice's flags stand for all.
@@ -61,8 +65,10 @@ struct Sorter {
     int32_t* bins = histogram(slice);
     std::fill_n(bins, size_t(out.num_rows) + 3, 0);
     const auto [begin, middle, end] = span(slice);
-    if (begin < middle) copy_rows(slice, index + begin, (other ? other : index) + begin, middle - begin, out.index.data + begin);
-    if (middle < end) copy_rows(slice, other + (middle - edges), index + (middle - edges), end - middle, out.index.data + middle);
+    if (begin < middle)
+      copy_rows(slice, index + begin, (other ? other : index) + begin, middle - begin, out.index.data + begin);
+    if (middle < end)
+      copy_rows(slice, other + (middle - edges), index + (middle - edges), end - middle, out.index.data + middle);
     if (!out_of_range(slice)) each_id(slice, [bins](int, int bin) { ++bins[bin]; });
   }
 
@@ -80,7 +86,8 @@ struct Sorter {
   }
 
   void place(int slice) const {
-    if (!out_of_range()) each_id(slice, [cursor = histogram(slice), perm = out.perm](int id, int bin) { perm[cursor[bin]++] = id; });
+    if (!out_of_range())
+      each_id(slice, [cursor = histogram(slice), perm = out.perm](int id, int bin) { perm[cursor[bin]++] = id; });
   }
 
   void run() { count(0), scan(), place(0); }

@@ -28,7 +28,8 @@ void dots_block(const Projection& p, const Panel panel, const Range heads, int b
 }
 
 template <class T, class Band>
-void backward_block(const ProjectionGrad& p, const Panel panel, const Range heads, int begin, int end, Acc<T>* grad_att) {
+void backward_block(const ProjectionGrad& p, const Panel panel, const Range heads, int begin, int end,
+                    Acc<T>* grad_att) {
   using A = Acc<T>;
   const Features x = p.features, grad_x = p.grad_features, att = p.att;
   const Scalars grad = p.grad_scores;
@@ -57,7 +58,8 @@ void backward_block(const ProjectionGrad& p, const Panel panel, const Range head
 template <class T, class Tile>
 void backward_channels(const ProjectionGrad& p, const Panel panel, int begin, int end, Acc<T>* grad_att) {
   using A = Acc<T>;
-  const auto times = [](const Tile& a, const Tile& b) EGAT_INLINE { return Tile::of([&](int i) EGAT_INLINE { return a.v[i] * b.v[i]; }); };
+  const auto times = [](const Tile& a, const Tile& b)
+                         EGAT_INLINE { return Tile::of([&](int i) EGAT_INLINE { return a.v[i] * b.v[i]; }); };
   const Tile att = Tile::load(p.att.row<A>(0) + panel.offset, panel.width);
   Tile sum = Tile::load(grad_att + panel.offset, panel.width);
   for (int row = begin; row < end; ++row) {

@@ -44,7 +44,9 @@ void with_dtype(DType dtype, Fn&& fn) {
 }
 
 template <class Fn>
-void with_acc(DType dtype, Fn&& fn) { dtype == DType::f64 ? fn(Tag<double>{}) : fn(Tag<float>{}); }
+void with_acc(DType dtype, Fn&& fn) {
+  dtype == DType::f64 ? fn(Tag<double>{}) : fn(Tag<float>{});
+}
 
 // Calls fn(Tag<V>, head) with the widest V of accumulation numbers that fits, until every head is covered.
 template <class Fn>
@@ -84,7 +86,8 @@ EGAT_FN Vector<Acc<T>, L> load(const T* from) {
     if constexpr (L == 8) return _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
 #endif
 #if defined(__AVX512F__)
-    if constexpr (L == 16) return _mm512_maskz_cvtph_ps(0xffff, _mm256_loadu_si256(reinterpret_cast<const __m256i*>(from)));
+    if constexpr (L == 16)
+      return _mm512_maskz_cvtph_ps(0xffff, _mm256_loadu_si256(reinterpret_cast<const __m256i*>(from)));
 #endif
     const Bits bits = load_halves<L>(from), magnitude = (bits & 0x7fff) << 13;
     const Bits finite = bit_cast<Bits>(bit_cast<V>(magnitude) * 0x1p112f);
@@ -110,7 +113,8 @@ EGAT_FN void store(T* to, Vector<Acc<T>, L> value) {
       if constexpr (L == 8) return _mm_storeu_si128(reinterpret_cast<__m128i*>(to), _mm256_cvtps_ph(value, 0));
 #endif
 #if defined(__AVX512F__)
-      if constexpr (L == 16) return _mm256_storeu_si256(reinterpret_cast<__m256i*>(to), _mm512_maskz_cvtps_ph(0xffff, value, 0));
+      if constexpr (L == 16)
+        return _mm256_storeu_si256(reinterpret_cast<__m256i*>(to), _mm512_maskz_cvtps_ph(0xffff, value, 0));
 #endif
       const Bits magnitude = bits & 0x7fffffff;
       const Bits subnormal = bit_cast<Bits>(bit_cast<Vector<float, L>>(magnitude) + 0.5f) - 0x3f000000;

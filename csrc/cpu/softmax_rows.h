@@ -13,7 +13,8 @@ inline void prefetch_operands(const Softmax& p, DType dtype, const int32_t* edge
 }
 
 inline void prefetch_operands(const SoftmaxGrad& p, DType dtype, const int32_t* edges, int count) {
-  for (const Scalars& operand : {p.weight, p.grad_scaled_weight, p.grad_edge_weight, p.grad_logit}) prefetch_rows(operand, dtype, edges, count);
+  for (const Scalars& operand : {p.weight, p.grad_scaled_weight, p.grad_edge_weight, p.grad_logit})
+    prefetch_rows(operand, dtype, edges, count);
 }
 
 // This takes the hubs among these rows if `hubs` is true, and else the others.
@@ -31,7 +32,8 @@ void softmax_rows(const Step& step, DType dtype, Range rows, bool hubs) {
   if (!p.logits.edge_row.data) prefetch_rows(p.logits.edge_score, dtype, edges, count);
   each_head_vector(dtype, p.logits.heads, [&](auto vector, int head) {
     for (int row = rows.begin; row < rows.end; ++row)
-      if (kSumHubs.contains(csr, csr.row(row)) == hubs) softmax_row<typename decltype(vector)::type>(p, row, head, Solo{});
+      if (kSumHubs.contains(csr, csr.row(row)) == hubs)
+        softmax_row<typename decltype(vector)::type>(p, row, head, Solo{});
   });
 }
 
@@ -51,7 +53,8 @@ void each_batch_of_rows(const Context& context, const Logits& logits, int64_t co
   const int32_t* rowptr = logits.rows.rowptr;
   parallel_csr(context, logits.rows, cost + kCostPerScore * logits.heads, [&](Range rows, int) {
     for (int begin = rows.begin, end; begin < rows.end; begin = end) {
-      for (end = begin + 1; end < rows.end && rowptr[end + 1] - rowptr[begin] + (end + 1 - begin) <= Batch::kCapacity;) ++end;
+      for (end = begin + 1; end < rows.end && rowptr[end + 1] - rowptr[begin] + (end + 1 - begin) <= Batch::kCapacity;)
+        ++end;
       fn(Range{begin, end});
     }
   });

@@ -4,7 +4,8 @@
 namespace egat {
 namespace {
 
-static_assert(kSumHubs.min_degree <= Batch::kCapacity && 2 * kSumHubs.chunk <= Batch::kCapacity, "a batch holds any row or chunk");
+static_assert(kSumHubs.min_degree <= Batch::kCapacity && 2 * kSumHubs.chunk <= Batch::kCapacity,
+              "a batch holds any row or chunk");
 
 // Copies whole groups of edges where it can, so that most rows take one step and the branch is predicted.
 EGAT_FN void add_edges(Batch& batch, const CSR& rows, Range positions) {

@@ -13,7 +13,8 @@ constexpr int kMostCounted = std::max(kPiece, 4 * kVectorBytes);
 
 template <class A>
 Sweep<A>::Capacity::Capacity(const LineAttention& p)
-    : keys(std::max(max_degree(p.dst), kStretch)), queries(std::max(max_degree(p.src), kStretch)),
+    : keys(std::max(max_degree(p.dst), kStretch)),
+      queries(std::max(max_degree(p.src), kStretch)),
       pieces(keys / kPiece + queries / kPiece + 1) {}
 
 template <class A>
@@ -26,12 +27,16 @@ Sweep<A>::Sweep(const LineAttention& p, const Capacity& capacity, char* memory) 
     };
     (one(arrays), ...);
   };
-  carve(capacity.keys, keys.id, keys.goes_on, keys.row, keys.high, keys.low, high_mass, low_mass, sorted_score_, second_score_);
+  carve(capacity.keys, keys.id, keys.goes_on, keys.row, keys.high, keys.low, high_mass, low_mass, sorted_score_,
+        second_score_);
   carve(capacity.keys, unsorted_.begin, keys.top, unsorted_.rank, keys.vertex, unsorted_.bits, unsorted_.score);
-  carve(capacity.queries, queries.id, queries.edge, queries.split, queries.top, queries.own, queries.high, queries.low, by_split);
-  carve(capacity.queries, queries.top_weight, queries.own_weight, queries.self_weight, queries.top_score, queries.self_score);
+  carve(capacity.queries, queries.id, queries.edge, queries.split, queries.top, queries.own, queries.high, queries.low,
+        by_split);
+  carve(capacity.queries, queries.top_weight, queries.own_weight, queries.self_weight, queries.top_score,
+        queries.self_score);
   carve(capacity.queries, queries.earlier_weight, query_.position, queries.row, query_.begin, query_.end, query_.own);
-  carve(capacity.queries, query_.far_end, query_.vertex, query_.score, query_.second_score, query_.own_high, query_.own_low);
+  carve(capacity.queries, query_.far_end, query_.vertex, query_.score, query_.second_score, query_.own_high,
+        query_.own_low);
   carve(capacity.queries, query_.high_mass, query_.low_mass, query_.max_logit, query_.total);
   for (A*& array : per_key) carve(capacity.keys, array);
   for (double*& array : wide_per_key) carve(capacity.keys, array);
@@ -50,14 +55,17 @@ Range Sweep<A>::take_stretch(Range& vertices, int side) {
   const int32_t *key_ptr = p.dst.rowptr, *query_ptr = p.src.rowptr;
   const int first = vertices.begin;
   int end = first + 1;
-  while (end < vertices.end && key_ptr[end + 1] - key_ptr[first] <= kStretch && query_ptr[end + 1] - query_ptr[first] <= kStretch) ++end;
+  while (end < vertices.end && key_ptr[end + 1] - key_ptr[first] <= kStretch &&
+         query_ptr[end + 1] - query_ptr[first] <= kStretch)
+    ++end;
   vertices.begin = end;
 
   first_key_ = key_ptr[first], num_keys = key_ptr[end] - first_key_;
   const int32_t* key_ids = p.dst.perm + first_key_;
   for (int k = 0; k < num_keys; ++k) {
     const int vertex = p.dst.index.data[key_ids[k]];
-    keys.vertex[k] = vertex, unsorted_.begin[k] = key_ptr[vertex] - first_key_, keys.top[k] = key_ptr[vertex + 1] - 1 - first_key_;
+    keys.vertex[k] = vertex, unsorted_.begin[k] = key_ptr[vertex] - first_key_,
+    keys.top[k] = key_ptr[vertex + 1] - 1 - first_key_;
     __builtin_prefetch(p.key_score.at<A>(row_of(p, edge_of(p, key_ids[k])), 0));
   }
   for (int k = 0; k < num_keys; ++k) keys.goes_on[k] = -(k < keys.top[k]);
@@ -65,11 +73,13 @@ Range Sweep<A>::take_stretch(Range& vertices, int side) {
 
   int q = 0;
   for (int position = query_ptr[first]; position < query_ptr[end]; ++position) {
-    const int id = p.src.perm[position], edge = edge_of(p, id), vertex = p.src.index.data[id], far_end = p.dst.index.data[id];
+    const int id = p.src.perm[position], edge = edge_of(p, id), vertex = p.src.index.data[id],
+              far_end = p.dst.index.data[id];
     if (side >= 0 && side_of(p, id) != side) continue;
     const int begin = key_ptr[vertex] - first_key_, keys_end = key_ptr[vertex + 1] - first_key_;
     queries.id[q] = id, queries.edge[q] = edge, queries.top[q] = begin < keys_end ? keys_end - 1 : num_keys;
-    query_.position[q] = position, queries.row[q] = row_of(p, edge), query_.vertex[q] = vertex, query_.far_end[q] = far_end;
+    query_.position[q] = position, queries.row[q] = row_of(p, edge), query_.vertex[q] = vertex,
+    query_.far_end[q] = far_end;
     query_.begin[q] = begin, query_.end[q] = keys_end, query_.own[q] = -1;
     if (meets_itself(p, id)) {
       const int key_id = vertex == far_end ? id : id == edge ? edge + p.num_edges : edge;
@@ -89,11 +99,13 @@ template <class A>
 void Sweep<A>::gather_scores(int head) {
   const LineAttention in = p;
   const int32_t* key_ids = in.dst.perm + first_key_;
-  for (int k = 0; k < num_keys; ++k) unsorted_.score[k] = in.key_score.load<A>(row_of(in, edge_of(in, key_ids[k])), head);
+  for (int k = 0; k < num_keys; ++k)
+    unsorted_.score[k] = in.key_score.load<A>(row_of(in, edge_of(in, key_ids[k])), head);
   for (int q = 0; q < num_queries; ++q) {
     const A score = in.query_score.load<A>(queries.row[q], head), via = in.via_score.load<A>(query_.vertex[q], head);
     query_.score[q] = score + via;
-    queries.self_score[q] = self_score(in, score, in.key_score.load<A>(queries.row[q], head), via, in.via_score.load<A>(query_.far_end[q], head));
+    queries.self_score[q] = self_score(in, score, in.key_score.load<A>(queries.row[q], head), via,
+                                       in.via_score.load<A>(query_.far_end[q], head));
   }
 }
 
@@ -102,11 +114,13 @@ template <class A>
 void Sweep<A>::rank_keys() {
   if (num_keys > kMostCounted) return rank_hub_keys(unsorted_.score, num_keys, unsorted_.rank, spare_);
   Signed *bits = unsorted_.bits, *vertex = keys.vertex;
-  for (int k = 0; k < num_keys; ++k) bits[k] = Signed(sort_bits(unsorted_.score[k])) ^ std::numeric_limits<Signed>::min();
+  for (int k = 0; k < num_keys; ++k)
+    bits[k] = Signed(sort_bits(unsorted_.score[k])) ^ std::numeric_limits<Signed>::min();
   Mask lane{};
   for (int i = 0; i < kLanes; ++i) lane[i] = i;
   for (int first = 0; first < num_keys; first += kLanes) {
-    const Mask mine = load_lanes<Mask>(bits + first), my_vertex = load_lanes<Mask>(vertex + first), number = lane + first;
+    const Mask mine = load_lanes<Mask>(bits + first), my_vertex = load_lanes<Mask>(vertex + first),
+               number = lane + first;
     Mask rank{};
     for (int k = unsorted_.begin[first], last = keys.top[std::min(num_keys, first + kLanes) - 1]; k <= last; ++k)
       rank = (my_vertex == vertex[k]) & ((mine > bits[k]) | ((mine == bits[k]) & (number > k))) ? rank + 1 : rank;
@@ -141,7 +155,8 @@ void Sweep<A>::find_splits() {
 template <class A>
 void Sweep<A>::sort(int head, int side) {
   gather_scores(head);
-  int32_t *ranks = p.order.data + int64_t(head) * p.dst.nnz + first_key_, *splits = p.order.data + int64_t(p.heads + head) * p.dst.nnz;
+  int32_t *ranks = p.order.data + int64_t(head) * p.dst.nnz + first_key_,
+          *splits = p.order.data + int64_t(p.heads + head) * p.dst.nnz;
   if (side == 0) rank_keys(), std::copy_n(unsorted_.rank, num_keys, ranks);
   else std::copy_n(ranks, num_keys, unsorted_.rank);
   find_splits();
@@ -188,7 +203,8 @@ void Sweep<A>::arrange() {
     queries.top_score[q] = query_.score[q] + sorted_score_[own == top ? size : top];
     query_.second_score[q] = query_.score[q] + sorted_score_[query_.end[q] - begin > 1 ? top - 1 : size];
     query_.high_mass[q] = high_mass[split], query_.low_mass[q] = low_mass[split];
-    query_.own_high[q] = keys.high[own >= split ? own : size], query_.own_low[q] = keys.low[own >= 0 && own < split ? own : size];
+    query_.own_high[q] = keys.high[own >= split ? own : size],
+    query_.own_low[q] = keys.low[own >= 0 && own < split ? own : size];
   }
   cut_pieces();
 }
@@ -222,8 +238,10 @@ void Sweep<A>::weigh(MaxLogit max_logit_of, Total total_of) {
   const V slope = splat<V>(p.slope);
   for (int q = 0; q < num_queries; q += kLanes) {
     const auto at = [q](const A* array) EGAT_INLINE { return load_lanes<V>(array + q); };
-    const V second = at(query_.second_score), strong = line_logit(second, slope), weak = smaller(second, second * slope);
-    const V top_logit = line_logit(at(queries.top_score), slope), self_logit = line_logit(at(queries.self_score), slope);
+    const V second = at(query_.second_score), strong = line_logit(second, slope),
+            weak = smaller(second, second * slope);
+    const V top_logit = line_logit(at(queries.top_score), slope),
+            self_logit = line_logit(at(queries.self_score), slope);
     const V max_logit = max_logit_of(q, larger(larger(self_logit, top_logit), strong));
     const V stronger = exp_negative(strong - max_logit), weaker = exp_negative(weak - max_logit);
     const V high = second > 0 ? stronger : weaker, low = second > 0 ? weaker : stronger;
@@ -240,9 +258,12 @@ void Sweep<A>::weigh(MaxLogit max_logit_of, Total total_of) {
 template <class A>
 void Sweep<A>::normalise(int head, int side) {
   if (side) load_statistics(head);
-  const auto max_logit = [&](int q, V largest) EGAT_INLINE { return side ? larger(largest, load_lanes<V>(query_.max_logit + q)) : largest; };
+  const auto max_logit = [&](int q, V largest) EGAT_INLINE {
+    return side ? larger(largest, load_lanes<V>(query_.max_logit + q)) : largest;
+  };
   const auto total = [&](int q, V max, V pairs, V self) EGAT_INLINE {
-    const V earlier = side ? load_lanes<V>(query_.total + q) * exp_negative(load_lanes<V>(query_.max_logit + q) - max) : self;
+    const V earlier =
+        side ? load_lanes<V>(query_.total + q) * exp_negative(load_lanes<V>(query_.max_logit + q) - max) : self;
     store_lanes(query_.max_logit + q, max), store_lanes(query_.total + q, earlier + pairs);
     if (side) store_lanes(queries.earlier_weight + q, earlier / (earlier + pairs));
     return earlier + pairs;
@@ -251,7 +272,8 @@ void Sweep<A>::normalise(int head, int side) {
   const Scalars softmax = p.softmax;
   for (int q = 0; q < num_queries; ++q) {
     const int edge = queries.edge[q];
-    softmax.store(max_logit_row(edge), head, query_.max_logit[q]), softmax.store(total_row(edge), head, query_.total[q]);
+    softmax.store(max_logit_row(edge), head, query_.max_logit[q]),
+        softmax.store(total_row(edge), head, query_.total[q]);
     softmax.store(self_weight_row(edge), head, queries.self_weight[q]);
   }
 }
@@ -268,7 +290,8 @@ void Sweep<A>::load_statistics(int head) {
   const Scalars softmax = p.softmax;
   for (int q = 0; q < num_queries; ++q) {
     const int edge = queries.edge[q];
-    query_.max_logit[q] = softmax.load<A>(max_logit_row(edge), head), query_.total[q] = softmax.load<A>(total_row(edge), head);
+    query_.max_logit[q] = softmax.load<A>(max_logit_row(edge), head),
+    query_.total[q] = softmax.load<A>(total_row(edge), head);
   }
 }
 

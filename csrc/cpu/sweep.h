@@ -61,11 +61,12 @@ class Sweep {
 
   struct {
     int32_t *id, *edge, *row;
-    int32_t *split, *top, *own;  // These are places of keys, and num_keys where there is none. An own key is never the top.
+    int32_t *split, *top,
+        *own;  // These are places of keys, and num_keys where there is none. An own key is never the top.
     // The weights: of the sums on each branch, of the top key, of the own key within those sums, and of the self term.
     A *high, *low, *top_weight, *own_weight, *self_weight;
-    A *top_score, *self_score;   // Both are before LeakyReLU.
-    A* earlier_weight;           // On side 1, this is the weight of what side 0 has summed.
+    A *top_score, *self_score;  // Both are before LeakyReLU.
+    A* earlier_weight;          // On side 1, this is the weight of what side 0 has summed.
   } queries;
 
   // Entry k sums the key factors of its vertex from k on, or before k. The top key is in neither.

@@ -15,7 +15,8 @@ struct PanelRows {
   int64_t offset;
   int width, next_head;
 
-  PanelRows(const Panel& panel, int head) : offset(int64_t(head) * panel.head_width + panel.offset), width(panel.width), next_head(panel.head_width) {}
+  PanelRows(const Panel& panel, int head)
+      : offset(int64_t(head) * panel.head_width + panel.offset), width(panel.width), next_head(panel.head_width) {}
 
   EGAT_FN Tile load(const void* row) const { return Tile::load(static_cast<const T*>(row) + offset, width); }
   EGAT_FN void store(T* row, const Tile& tile) const { tile.store(row + offset, width); }
@@ -38,20 +39,24 @@ class Carries {
  public:
   // totals(piece, sums) must add up the piece's own three sums.
   template <class Totals>
-  Carries(const Sweep<A>& sweep, int width, Totals totals) : data_(sweep.carries), pieces_(sweep.num_pieces), width_(width) {
+  Carries(const Sweep<A>& sweep, int width, Totals totals)
+      : data_(sweep.carries), pieces_(sweep.num_pieces), width_(width) {
     if (pieces_ < 2) return;
     std::fill_n(at(-1, 0), 3 * width, A(0)), std::fill_n(at(pieces_, 0), 3 * width, A(0));
     for (int piece = 0; piece < pieces_; ++piece) {
       Tile sums[3] = {Tile::zero(), Tile::zero(), Tile::zero()};
       totals(sweep.pieces[piece], sums);
-      for (int sum = 0; sum < 2; ++sum) (sums[sum] + Tile::load(at(piece - 1, sum), width)).store(at(piece, sum), width);
+      for (int sum = 0; sum < 2; ++sum)
+        (sums[sum] + Tile::load(at(piece - 1, sum), width)).store(at(piece, sum), width);
       sums[2].store(at(piece, 2), width);
     }
     for (int piece = pieces_ - 2; piece >= 0; --piece)
       (Tile::load(at(piece, 2), width) + Tile::load(at(piece + 1, 2), width)).store(at(piece, 2), width);
   }
 
-  EGAT_FN Tile into(int piece, int sum) const { return pieces_ < 2 ? Tile::zero() : Tile::load(at(sum < 2 ? piece - 1 : piece + 1, sum), width_); }
+  EGAT_FN Tile into(int piece, int sum) const {
+    return pieces_ < 2 ? Tile::zero() : Tile::load(at(sum < 2 ? piece - 1 : piece + 1, sum), width_);
+  }
 };
 
 // Calls fn(q, low, high) for each query, with its two sums of keys' rows, each times its key's factor. If `Centred`,
@@ -83,7 +88,8 @@ EGAT_FN void sweep_keys(const Sweep<A>& sweep, const Rows rows, Prefetch prefetc
       rows.prefetch(keys.row[std::min(first + i + kRowsAhead, sweep.num_keys)]);
       low[i + 1] = sum = (sum + key_row(first + i) * keys.low[first + i]).masked(keys.goes_on[first + i]);
     }
-    for (int i = piece.queries.begin; i < std::min(piece.queries.begin + kRowsAhead, piece.queries.end); ++i) prefetch(by_split[i]);
+    for (int i = piece.queries.begin; i < std::min(piece.queries.begin + kRowsAhead, piece.queries.end); ++i)
+      prefetch(by_split[i]);
     sum = high[size] = carries.into(index, 2);
     for (int i = size - 1; i >= 0; --i)
       high[i] = sum = (sum + key_row(first + i) * keys.high[first + i]).masked(keys.goes_on[first + i]);

@@ -27,7 +27,9 @@ struct Tile {
     EGAT_UNROLL for (int i = 0; i < N; ++i) tile.v[i] = fn(i);
     return tile;
   }
-  static EGAT_FN Tile zero() { return of([](int) EGAT_INLINE { return V{}; }); }
+  static EGAT_FN Tile zero() {
+    return of([](int) EGAT_INLINE { return V{}; });
+  }
   template <class T>
   static EGAT_FN Tile load(const T* from, int width) {
     return of([&](int i) EGAT_INLINE { return egat::load<L>(from + (i < N - 1 ? i * L : width - L)); });
@@ -40,12 +42,18 @@ struct Tile {
   template <int Locality = 3, class T>
   static EGAT_FN void prefetch(const T* from) {
     EGAT_UNROLL for (unsigned byte = 0; byte < N * L * sizeof(T); byte += 64)
-      __builtin_prefetch(reinterpret_cast<const char*>(from) + byte, 0, Locality);
+        __builtin_prefetch(reinterpret_cast<const char*>(from) + byte, 0, Locality);
   }
 
-  EGAT_FN Tile operator+(const Tile& other) const { return of([&](int i) EGAT_INLINE { return v[i] + other.v[i]; }); }
-  EGAT_FN Tile operator-(const Tile& other) const { return of([&](int i) EGAT_INLINE { return v[i] - other.v[i]; }); }
-  EGAT_FN Tile operator*(A scale) const { return of([&](int i) EGAT_INLINE { return v[i] * scale; }); }
+  EGAT_FN Tile operator+(const Tile& other) const {
+    return of([&](int i) EGAT_INLINE { return v[i] + other.v[i]; });
+  }
+  EGAT_FN Tile operator-(const Tile& other) const {
+    return of([&](int i) EGAT_INLINE { return v[i] - other.v[i]; });
+  }
+  EGAT_FN Tile operator*(A scale) const {
+    return of([&](int i) EGAT_INLINE { return v[i] * scale; });
+  }
 
   // It is itself if `mask` is -1, and zero if that is 0, even where it holds NaN.
   EGAT_FN Tile masked(int mask) const {
@@ -65,7 +73,7 @@ struct Tile {
     V even = bit_cast<V>(bit_cast<Mask>(v[N - 1] * other.v[N - 1]) & fresh);
     if constexpr (N > 1) {
       V odd = v[0] * other.v[0];
-      EGAT_UNROLL for (int i = 1; i < N - 1; ++i) (i % 2 ? even : odd) += v[i] * other.v[i];
+      EGAT_UNROLL for (int i = 1; i < N - 1; ++i)(i % 2 ? even : odd) += v[i] * other.v[i];
       even += odd;
     }
     return even;
@@ -87,7 +95,9 @@ struct Band {
     EGAT_UNROLL for (int g = 0; g < G; ++g) band.head[g] = fn(g);
     return band;
   }
-  static EGAT_FN Band zero() { return of([](int) EGAT_INLINE { return Tile::zero(); }); }
+  static EGAT_FN Band zero() {
+    return of([](int) EGAT_INLINE { return Tile::zero(); });
+  }
   template <class T>
   static EGAT_FN Band load(const T* from, const Panel& panel) {
     return of([&](int g) EGAT_INLINE { return Tile::load(from + g * panel.head_width, panel.width); });
@@ -97,16 +107,24 @@ struct Band {
     EGAT_UNROLL for (int g = 0; g < G; ++g) head[g].store(to + g * panel.head_width, panel.width);
   }
   template <class T>
-  static EGAT_FN void prefetch(const T* from) { egat::Tile<Lane<V>, Tile::kLanes, G * Tile::kVectors>::prefetch(from); }
+  static EGAT_FN void prefetch(const T* from) {
+    egat::Tile<Lane<V>, Tile::kLanes, G * Tile::kVectors>::prefetch(from);
+  }
 
   // fn(mine, other's), vector by vector.
   template <class Fn>
   EGAT_FN Band map(const Band& other, Fn&& fn) const {
-    return of([&](int g) EGAT_INLINE { return Tile::of([&](int i) EGAT_INLINE { return fn(head[g].v[i], other.head[g].v[i]); }); });
+    return of([&](int g) EGAT_INLINE {
+      return Tile::of([&](int i) EGAT_INLINE { return fn(head[g].v[i], other.head[g].v[i]); });
+    });
   }
-  EGAT_FN Band operator+(const Band& other) const { return of([&](int g) EGAT_INLINE { return head[g] + other.head[g]; }); }
+  EGAT_FN Band operator+(const Band& other) const {
+    return of([&](int g) EGAT_INLINE { return head[g] + other.head[g]; });
+  }
   // It multiplies each head by its own weight.
-  EGAT_FN Band operator*(const Lane<V>* weight) const { return of([&](int g) EGAT_INLINE { return head[g] * weight[g]; }); }
+  EGAT_FN Band operator*(const Lane<V>* weight) const {
+    return of([&](int g) EGAT_INLINE { return head[g] * weight[g]; });
+  }
 
   template <class Mask>
   EGAT_FN PerHead dot(const Band& other, Mask fresh) const {

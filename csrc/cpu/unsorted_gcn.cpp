@@ -16,7 +16,8 @@ void count(const Int* src, const Int* dst, int edges, uint64_t nodes, bool add_s
     const int64_t from = src[e], to = dst[e];
     if (uint64_t(from) >= nodes || uint64_t(to) >= nodes) {
       const std::string size = std::to_string(nodes), value = std::to_string(uint64_t(from) >= nodes ? from : to);
-      throw std::out_of_range("edge_index holds " + value + ", which is outside [0, " + size + ") for " + size + " nodes");
+      throw std::out_of_range("edge_index holds " + value + ", which is outside [0, " + size + ") for " + size +
+                              " nodes");
     }
     degree[to] += !add_self_loops | (from != to);
   }
@@ -32,7 +33,8 @@ int sift(const Int* src, const Int* dst, int edges, Range rows, bool add_self_lo
   int found = 0;
   for (int e = 0; e < edges; ++e) {
     const Edge edge = sifted[found] = {int32_t(src[e]), int32_t(dst[e])};
-    found += (unsigned(edge.to - rows.begin) < unsigned(rows.end - rows.begin)) & (!add_self_loops | (edge.from != edge.to));
+    found +=
+        (unsigned(edge.to - rows.begin) < unsigned(rows.end - rows.begin)) & (!add_self_loops | (edge.from != edge.to));
   }
   return found;
 }
@@ -42,7 +44,8 @@ void start_rows(const UnsortedGcn p, Range rows, const A* root, const Panel pane
   const Tile bias = p.bias ? Tile::load(p.bias.at<A>(0, panel.offset), panel.width) : Tile::zero();
   for (int node = rows.begin; node < rows.end; ++node) {
     const Tile own = Tile::load(p.x.row<A>(node) + panel.offset, panel.width);
-    (p.add_self_loops ? bias + own * (root[node] * root[node]) : bias).store(p.out.row<A>(node) + panel.offset, panel.width);
+    (p.add_self_loops ? bias + own * (root[node] * root[node]) : bias)
+        .store(p.out.row<A>(node) + panel.offset, panel.width);
   }
 }
 
@@ -72,11 +75,14 @@ void sum(const UnsortedGcn& p, const Int* edge_index, const Context& context) {
   const int tasks = std::clamp<int64_t>(int64_t(edges + nodes) * p.x.width / (2 * kGrain), 1, context.threads);
   parallel_tasks(context, tasks, [&](int64_t task, int) {
     const Range rows{int(nodes * task / tasks), int(nodes * (task + 1) / tasks)};
-    panels.each([&](auto tile, const Panel& panel) { start_rows<A, typename decltype(tile)::type>(p, rows, root, panel); });
+    panels.each(
+        [&](auto tile, const Panel& panel) { start_rows<A, typename decltype(tile)::type>(p, rows, root, panel); });
     Edge sifted[kChunk];
     for (int first = 0; first < edges; first += kChunk) {
       const int found = sift(src + first, dst + first, std::min(kChunk, edges - first), rows, p.add_self_loops, sifted);
-      panels.each([&](auto tile, const Panel& panel) { add_edges<A, typename decltype(tile)::type>(p, sifted, found, root, panel); });
+      panels.each([&](auto tile, const Panel& panel) {
+        add_edges<A, typename decltype(tile)::type>(p, sifted, found, root, panel);
+      });
     }
   });
 }

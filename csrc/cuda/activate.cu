@@ -36,6 +36,8 @@ void activate(const Activate& p, const Features& grad, const Features& out, cons
 }  // namespace
 
 void activate_forward(const Activate& p, const Context& context) { activate<false>(p, {}, p.out, context); }
-void activate_backward(const ActivateGrad& p, const Context& context) { activate<true>(p.forward, p.grad_out, p.grad_x, context); }
+void activate_backward(const ActivateGrad& p, const Context& context) {
+  activate<true>(p.forward, p.grad_out, p.grad_x, context);
+}
 
 }  // namespace egat

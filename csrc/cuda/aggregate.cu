@@ -20,7 +20,8 @@ void spmm(const SpMM& p, const Context& context) {
   with_vector({p.x, p.y, p.z, p.out}, [&](auto type, auto vector) {
     with_policy(p, [&](auto policy) {
       using Policy = typename decltype(policy)::type;
-      if constexpr (Policy::kSums) launch(context, threads, kRowThreads, EGAT_INSTANCE(spmm_kernel, Policy), step, layout);
+      if constexpr (Policy::kSums)
+        launch(context, threads, kRowThreads, EGAT_INSTANCE(spmm_kernel, Policy), step, layout);
     });
   });
 }

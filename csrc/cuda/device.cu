@@ -16,7 +16,8 @@ std::string why_unavailable(int device) {
   try {
     const OnDevice guard(device);
     cudaFuncAttributes attributes;
-    check(cudaFuncGetAttributes(&attributes, empty_kernel));  // This fails if the driver or the card does not fit the build.
+    check(cudaFuncGetAttributes(&attributes,
+                                empty_kernel));  // This fails if the driver or the card does not fit the build.
     return "";
   } catch (const std::runtime_error& error) {
     cudaGetLastError();
@@ -26,7 +27,7 @@ std::string why_unavailable(int device) {
 
 int tune(const std::string& name, int value) {
   struct Setting {
-    int Tuning::*field;
+    int Tuning::* field;
     int least, most, step;
   };
   static const std::map<std::string, Setting> settings = {

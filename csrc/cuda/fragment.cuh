@@ -105,7 +105,8 @@ struct Place {
 inline bool is_aligned(std::initializer_list<Features> operands, int vector) {
   return std::all_of(operands.begin(), operands.end(), [&](const Features& operand) {
     const int bytes = std::min(16, vector * bytes_of(operand.dtype));
-    return reinterpret_cast<uintptr_t>(operand.data) % bytes == 0 && operand.stride % vector == 0 && operand.width % vector == 0;
+    return reinterpret_cast<uintptr_t>(operand.data) % bytes == 0 && operand.stride % vector == 0 &&
+           operand.width % vector == 0;
   });
 }
 

@@ -13,7 +13,8 @@ struct CarryTask {
   int part;
   bool is_high;
 
-  __device__ __forceinline__ CarryTask(const Layout& layout, int heads) : parts(int64_t(heads) * layout.panels * layout.lanes) {
+  __device__ __forceinline__ CarryTask(const Layout& layout, int heads)
+      : parts(int64_t(heads) * layout.panels * layout.lanes) {
     const Quotient task(thread_index(), parts);
     slot = task.whole / 2, is_high = task.whole % 2, part = task.rest;
   }
@@ -24,7 +25,7 @@ struct CarryTask {
 
 template <class T, int V, class Columns>
 __global__ void __launch_bounds__(kBlock, 4)
-chunks_kernel(const LineAttention p, const Columns side, const Carries carries, const Layout layout) {
+    chunks_kernel(const LineAttention p, const Columns side, const Carries carries, const Layout layout) {
   const CSR& csr = Columns::csr(p);
   const CarryTask task(layout, p.heads);
   const int vertex = task.slot < carries.hubs.num_slots(csr) ? carries.hubs.owner(csr, task.slot) : -1;
@@ -41,12 +42,15 @@ chunks_kernel(const LineAttention p, const Columns side, const Carries carries, 
   task.sum(carries, task.slot) = state;
 }
 
-__global__ void __launch_bounds__(kBlock, 4) scan_kernel(const CSR csr, const Carries carries, const Layout layout, int heads) {
+__global__ void __launch_bounds__(kBlock, 4)
+    scan_kernel(const CSR csr, const Carries carries, const Layout layout, int heads) {
   const CarryTask task(layout, heads);
   const int vertex = task.slot < carries.hubs.num_slots(csr) ? carries.hubs.starting_at(csr, task.slot) : -1;
   if (vertex < 0) return;
   const Range slots = carries.hubs.slots(csr.row(vertex));
-  const auto sum = [&](int step) -> SoftmaxState& { return task.sum(carries, task.is_high ? slots.end - 1 - step : slots.begin + step); };
+  const auto sum = [&](int step) -> SoftmaxState& {
+    return task.sum(carries, task.is_high ? slots.end - 1 - step : slots.begin + step);
+  };
 
   SoftmaxState state{{}, 0, lowest<float>()}, next = sum(0);
   for (int step = 0; step < slots.size(); ++step) {
@@ -72,7 +76,11 @@ Carries sweep(const LineAttention& p, const Columns& side, int vector_size, cons
 
 }  // namespace
 
-Carries carries_of(const LineAttention& p, const Keys& keys, int vector, const Context& context) { return sweep(p, keys, vector, context); }
-Carries carries_of(const LineAttention& p, const Queries& queries, int vector, const Context& context) { return sweep(p, queries, vector, context); }
+Carries carries_of(const LineAttention& p, const Keys& keys, int vector, const Context& context) {
+  return sweep(p, keys, vector, context);
+}
+Carries carries_of(const LineAttention& p, const Queries& queries, int vector, const Context& context) {
+  return sweep(p, queries, vector, context);
+}
 
 }  // namespace egat

@@ -37,11 +37,13 @@ __device__ __forceinline__ void start(const LineAttention& p, const Hubs& hubs, 
   const SortTask task(csr, hubs, sort, p.heads);
   if (!task.exists) return;
   const int id = csr.perm[task.position];
-  if (task.hub.size()) sort.from[thread_index()] = SortKey(sort_bits(Side::score(p, id, task.vertex, task.head))) << 32 | unsigned(id);
+  if (task.hub.size())
+    sort.from[thread_index()] = SortKey(sort_bits(Side::score(p, id, task.vertex, task.head))) << 32 | unsigned(id);
   else sort.order[thread_index()] = id;
 }
 
-__device__ __forceinline__ void merge(const CSR& csr, const Hubs& hubs, const Sort& sort, int heads, int run, int merged) {
+__device__ __forceinline__ void merge(const CSR& csr, const Hubs& hubs, const Sort& sort, int heads, int run,
+                                      int merged) {
   const SortTask task(csr, hubs, sort, heads);
   const int size = task.hub.size();
   if (size <= run) return;  // It is no hub, or an earlier pass has finished it.
@@ -64,13 +66,14 @@ __device__ __forceinline__ void merge(const CSR& csr, const Hubs& hubs, const So
   else sort.to[base + rank] = mine;
 }
 
-__global__ void __launch_bounds__(kBlock) start_kernel(const LineAttention p, const Hubs hubs, const Sort keys, const Sort queries) {
+__global__ void __launch_bounds__(kBlock)
+    start_kernel(const LineAttention p, const Hubs hubs, const Sort keys, const Sort queries) {
   start<Keys>(p, hubs, keys);
   start<Queries>(p, hubs, queries);
 }
 
 __global__ void __launch_bounds__(kBlock)
-merge_kernel(const LineAttention p, const Hubs hubs, const Sort keys, const Sort queries, int run, int merged) {
+    merge_kernel(const LineAttention p, const Hubs hubs, const Sort keys, const Sort queries, int run, int merged) {
   merge(p.dst, hubs, keys, p.heads, run, merged);
   merge(p.src, hubs, queries, p.heads, run, merged);
 }

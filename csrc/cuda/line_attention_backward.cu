@@ -19,8 +19,9 @@ struct Workspace {
 };
 
 template <class T, int V>
-__global__ void EGAT_TILE_BOUNDS(V) queries_kernel(
-    const LineAttentionGrad g, const Keys keys, const Order queries, const Carries carries, const Workspace work, const Layout layout, int side) {
+__global__ void EGAT_TILE_BOUNDS(V)
+    queries_kernel(const LineAttentionGrad g, const Keys keys, const Order queries, const Carries carries,
+                   const Workspace work, const Layout layout, int side) {
   __shared__ Tile<Keys> tile;
   const LineAttention& p = g.forward;
   const TileTask task(layout, p.heads);
@@ -69,21 +70,24 @@ __global__ void EGAT_TILE_BOUNDS(V) queries_kernel(
   work.grads.query_score.store(edge, head, grad_pair + grad_first_pair + grad_self);
 }
 
-__device__ __forceinline__ float third_key_score(const LineAttention& p, const Order& order, const Hubs& hubs, int vertex, int head) {
+__device__ __forceinline__ float third_key_score(const LineAttention& p, const Order& order, const Hubs& hubs,
+                                                 int vertex, int head) {
   const Range keys = p.dst.row(vertex);
   if (hubs.contains(p.dst, keys)) return Keys::score(p, order(p.dst, head, keys.end - 3), vertex, head);
   float first = lowest<float>(), second = first, third = first;
   for (int k = keys.begin; k < keys.end; ++k) {
     const float score = Keys::score(p, p.dst.perm[k], vertex, head);
-    third = larger(third, smaller(score, second)), second = larger(second, smaller(score, first)), first = larger(first, score);
+    third = larger(third, smaller(score, second)), second = larger(second, smaller(score, first)),
+    first = larger(first, score);
   }
   return third;
 }
 
 // The blocks from `tile_blocks` on sum the vertices' score gradients instead, with `via_lanes` lanes for each.
 template <class T, int V>
-__global__ void EGAT_TILE_BOUNDS(V) keys_kernel(const LineAttentionGrad g, const Queries queries, const Order keys,
-    const Carries carries, const EdgeGrads grads, const Layout layout, int side, int64_t tile_blocks, int via_lanes) {
+__global__ void EGAT_TILE_BOUNDS(V)
+    keys_kernel(const LineAttentionGrad g, const Queries queries, const Order keys, const Carries carries,
+                const EdgeGrads grads, const Layout layout, int side, int64_t tile_blocks, int via_lanes) {
   __shared__ Tile<Queries> tile;
   const LineAttention& p = g.forward;
   if (blockIdx.x >= tile_blocks) {
@@ -103,7 +107,8 @@ __global__ void EGAT_TILE_BOUNDS(V) keys_kernel(const LineAttentionGrad g, const
     const int vertex = reach.vertex = p.dst.index.data[id];
     first_of_vertex = larger(0, task.local - (int(task.number) - p.dst.rowptr[vertex]));
     if (side_of(p, id) == side) reach.take<Keys, Queries>(p, id, head);
-    if (carries.hubs.contains(p.src, reach.columns) && !(reach.score > third_key_score(p, keys, carries.hubs, vertex, head) + kDominantLead))
+    if (carries.hubs.contains(p.src, reach.columns) &&
+        !(reach.score > third_key_score(p, keys, carries.hubs, vertex, head) + kDominantLead))
       reach.narrow(p, queries, carries.hubs, head);
   }
   const int edge = reach.edge;
@@ -119,13 +124,16 @@ __global__ void EGAT_TILE_BOUNDS(V) keys_kernel(const LineAttentionGrad g, const
 
     if (g.grad_pooled) {
       __syncthreads();  // The last panel's columns have been read.
-      if (first_of_vertex == task.local) tile.columns[threadIdx.x].row = slice.place.load(g.grad_pooled.row<T>(reach.vertex));
+      if (first_of_vertex == task.local)
+        tile.columns[threadIdx.x].row = slice.place.load(g.grad_pooled.row<T>(reach.vertex));
       __syncthreads();
       if (is_key) {
         const TileRow& grad_pooled = tile.columns[first_of_vertex * task.lanes.size + task.lanes.rank].row;
         sum.add(grad_pooled, p.pool_weight.load<float>(reach.id, head));
         const float dot = task.lanes.sum(key.dot(grad_pooled));
-        if (!task.lanes.rank) g.grad_pool_weight.store(reach.id, head, dot + (panel ? g.grad_pool_weight.load<float>(reach.id, head) : 0.0f));
+        if (!task.lanes.rank)
+          g.grad_pool_weight.store(reach.id, head,
+                                   dot + (panel ? g.grad_pool_weight.load<float>(reach.id, head) : 0.0f));
       }
     }
     tile.traverse<T>(p, queries, carries, task, slice, reach, [&](const Term& term, const TileRow& grad) {
@@ -138,7 +146,8 @@ __global__ void EGAT_TILE_BOUNDS(V) keys_kernel(const LineAttentionGrad g, const
   if (!is_key) return;
   grad_score = task.lanes.sum(grad_score);
   if (task.lanes.rank) return;
-  grads.key_score.store(edge, head, grad_score + (side ? grads.key_score : grads.self).template load<float>(edge, head));
+  grads.key_score.store(edge, head,
+                        grad_score + (side ? grads.key_score : grads.self).template load<float>(edge, head));
 }
 
 }  // namespace
@@ -149,7 +158,8 @@ void line_attention_backward(const LineAttentionGrad& g, const Context& context)
   const int sides = num_sides(p), block = tuning.tile_threads;
   const int64_t parts = int64_t(p.num_edges) * p.heads * layout.panels * layout.lanes;
   const int64_t threads = tile_threads(p.dst.nnz, layout, p.heads);
-  const Workspace work{EdgeGrads(g, context), context.scratch<float>(parts), context.scratch<BranchSums<float>>(sides == 2 ? parts : 0)};
+  const Workspace work{EdgeGrads(g, context), context.scratch<float>(parts),
+                       context.scratch<BranchSums<float>>(sides == 2 ? parts : 0)};
   const SortedHubs sorted = sort_hubs(p, context);
   const Keys keys{sorted.keys};
   const Queries queries{sorted.queries, g.grad_out, work.delta};
@@ -157,14 +167,15 @@ void line_attention_backward(const LineAttentionGrad& g, const Context& context)
   with_vector({p.value, g.grad_out, g.grad_pooled, work.grads.value}, [&](auto type, auto vector) {
     Carries carries = carries_of(p, keys, vector, context);
     for (int side = 0; side < sides; ++side)
-      launch(context, threads, block, EGAT_INSTANCE(queries_kernel), g, keys, sorted.queries, carries, work, layout, side);
+      launch(context, threads, block, EGAT_INSTANCE(queries_kernel), g, keys, sorted.queries, carries, work, layout,
+             side);
 
     carries = carries_of(p, queries, vector, context);
     const int via_lanes = sorted.keys.sorted || sorted.queries.sorted ? 16 : 4;
     for (int side = 0; side < sides; ++side) {
       const int64_t via_threads = side ? 0 : int64_t(p.dst.num_rows) * p.heads * via_lanes;
-      launch(context, threads + via_threads, block, EGAT_INSTANCE(keys_kernel), g, queries, sorted.keys, carries, work.grads, layout,
-             side, threads / block, via_lanes);
+      launch(context, threads + via_threads, block, EGAT_INSTANCE(keys_kernel), g, queries, sorted.keys, carries,
+             work.grads, layout, side, threads / block, via_lanes);
     }
   });
   work.grads.sum_by_relation(g, context);

@@ -18,8 +18,8 @@ __device__ __forceinline__ int vertex_of_row(const CSR& queries, int64_t row) {
 }
 
 template <class T, int V>
-__global__ void EGAT_TILE_BOUNDS(V)
-forward_kernel(const LineAttention p, const Keys keys, const Order queries, const Carries carries, const Layout layout, int side) {
+__global__ void EGAT_TILE_BOUNDS(V) forward_kernel(const LineAttention p, const Keys keys, const Order queries,
+                                                   const Carries carries, const Layout layout, int side) {
   __shared__ Tile<Keys> tile;
   const TileTask task(layout, p.heads);
   const int head = task.head;
@@ -45,7 +45,8 @@ forward_kernel(const LineAttention p, const Keys keys, const Order queries, cons
   const bool is_query = reach.id >= 0, resumes = is_query && side == 1;
   const float self_logit = is_query ? line_logit(self_score<float>(p, reach.edge, head), slope) : 0.0f;
   const float first_max = resumes ? p.softmax.load<float>(max_logit_row(reach.edge), head) : self_logit;
-  const float first_total = resumes ? p.softmax.load<float>(total_row(reach.edge), head) : exp_negative(self_logit - first_max);
+  const float first_total =
+      resumes ? p.softmax.load<float>(total_row(reach.edge), head) : exp_negative(self_logit - first_max);
   const auto term_of = [&](const Keys::Column& key) {
     return pools ? Term{0, false, key.pool_weight, 0} : key.term(reach.score + key.score, slope);
   };
@@ -56,9 +57,11 @@ forward_kernel(const LineAttention p, const Keys keys, const Order queries, cons
     const T* start = resumes ? p.out.row<T>(reach.edge) : p.value.row<T>(is_query ? row_of(p, reach.edge) : 0);
     state = {slice.place.load(start, is_query), first_total, first_max};
     state.row.scale(first_total);
-    tile.traverse<T>(p, keys, carries, task, slice, reach, term_of, [&](const Term& term, const TileRow& row) { state.add(term, row); });
+    tile.traverse<T>(p, keys, carries, task, slice, reach, term_of,
+                     [&](const Term& term, const TileRow& row) { state.add(term, row); });
     state.row.scale(1 / state.extra);
-    if (is_query || pools) slice.place.store(pools ? p.pooled.row<T>(reach.vertex) : p.out.row<T>(reach.edge), state.row);
+    if (is_query || pools)
+      slice.place.store(pools ? p.pooled.row<T>(reach.vertex) : p.out.row<T>(reach.edge), state.row);
   }
   if (!is_query || task.lanes.rank) return;
   p.softmax.store(max_logit_row(reach.edge), head, state.max_logit);
@@ -79,7 +82,8 @@ void line_attention_forward(const LineAttention& p, const Context& context) {
     const Carries carries = carries_of(p, keys, vector, context);
     for (int side = 0; side < num_sides(p); ++side, turn.pooled = {}) {
       const int64_t threads = tile_threads(int64_t(p.src.nnz) + turn.pooled.rows, layout, p.heads);
-      launch(context, threads, tuning.tile_threads, EGAT_INSTANCE(forward_kernel), turn, keys, sorted.queries, carries, layout, side);
+      launch(context, threads, tuning.tile_threads, EGAT_INSTANCE(forward_kernel), turn, keys, sorted.queries, carries,
+             layout, side);
     }
   });
 }

@@ -24,11 +24,15 @@ struct Slice {
   int part, parts;
 
   __device__ __forceinline__ Slice(const Layout& layout, int heads, int head, int panel, int rank)
-      : head(head), place(layout, head, panel, rank), part((head * layout.panels + panel) * layout.lanes + rank),
+      : head(head),
+        place(layout, head, panel, rank),
+        part((head * layout.panels + panel) * layout.lanes + rank),
         parts(heads * layout.panels * layout.lanes) {}
 
   template <class T>
-  __device__ __forceinline__ T& of(T* table, int64_t row) const { return table[row * parts + part]; }
+  __device__ __forceinline__ T& of(T* table, int64_t row) const {
+    return table[row * parts + part];
+  }
 };
 
 // What a pair adds to its row: the column's channels and its `extra`, times factor * exp(logit - the row's max_logit).
@@ -58,7 +62,9 @@ struct Keys {
     float score, pool_weight;
     int edge;
 
-    __device__ __forceinline__ Term term(float sum, float slope) const { return {line_logit(sum, slope), sum > 0, 1, 1}; }
+    __device__ __forceinline__ Term term(float sum, float slope) const {
+      return {line_logit(sum, slope), sum > 0, 1, 1};
+    }
     // Its own factor of a pair's weight, on a branch that multiplies scores by `rate`.
     __device__ __forceinline__ Term on_branch(float rate) const { return {rate * score, false, 1, 1}; }
   };
@@ -92,7 +98,9 @@ struct Queries {
     __device__ __forceinline__ Term term(float sum, float slope) const {
       return {line_logit(sum, slope) - max_logit, sum > 0, inverse_total, delta};
     }
-    __device__ __forceinline__ Term on_branch(float rate) const { return {rate * score - max_logit, false, inverse_total, delta}; }
+    __device__ __forceinline__ Term on_branch(float rate) const {
+      return {rate * score - max_logit, false, inverse_total, delta};
+    }
   };
 
   static EGAT_FN const CSR& csr(const LineAttention& p) { return p.src; }
@@ -103,9 +111,12 @@ struct Queries {
   template <class T, int V>
   __device__ __forceinline__ Column column(const LineAttention& p, int id, int vertex, const Slice<V>& slice) const {
     const int edge = edge_of(p, id);
-    return {slice.place.load(grad.row<T>(edge)), score(p, id, vertex, slice.head),
-            p.softmax.load<float>(max_logit_row(edge), slice.head), 1 / p.softmax.load<float>(total_row(edge), slice.head),
-            slice.of(delta, edge), edge};
+    return {slice.place.load(grad.row<T>(edge)),
+            score(p, id, vertex, slice.head),
+            p.softmax.load<float>(max_logit_row(edge), slice.head),
+            1 / p.softmax.load<float>(total_row(edge), slice.head),
+            slice.of(delta, edge),
+            edge};
   }
 };
 

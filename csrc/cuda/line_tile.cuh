@@ -81,8 +81,9 @@ struct Tile {
   // Calls visit(term, channels) until the terms add up to all of the row's pairs. Every thread must call this.
   // `term_of` makes a column's term.
   template <class T, int V, class TermOf, class Visit>
-  __device__ __forceinline__ void traverse(const LineAttention& p, const Columns& side, const Carries& carries, const TileTask& task,
-                                           const Slice<V>& slice, const Reach& reach, TermOf term_of, Visit visit) {
+  __device__ __forceinline__ void traverse(const LineAttention& p, const Columns& side, const Carries& carries,
+                                           const TileTask& task, const Slice<V>& slice, const Reach& reach,
+                                           TermOf term_of, Visit visit) {
     const CSR& csr = Columns::csr(p);
     bool met_itself = false;
     const auto meet = [&](const typename Columns::Column& column) {
@@ -122,9 +123,12 @@ struct Tile {
   }
 
   template <class T, int V, class Visit>
-  __device__ __forceinline__ void traverse(const LineAttention& p, const Columns& side, const Carries& carries, const TileTask& task,
-                                           const Slice<V>& slice, const Reach& reach, Visit visit) {
-    const auto term_of = [&](const typename Columns::Column& column) { return column.term(reach.score + column.score, p.slope); };
+  __device__ __forceinline__ void traverse(const LineAttention& p, const Columns& side, const Carries& carries,
+                                           const TileTask& task, const Slice<V>& slice, const Reach& reach,
+                                           Visit visit) {
+    const auto term_of = [&](const typename Columns::Column& column) {
+      return column.term(reach.score + column.score, p.slope);
+    };
     traverse<T>(p, side, carries, task, slice, reach, term_of, visit);
   }
 };

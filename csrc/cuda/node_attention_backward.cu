@@ -8,11 +8,12 @@ namespace {
 
 template <class T, int V>
 __global__ void __launch_bounds__(kRowThreads, 4)
-backward_kernel(const SoftmaxGrad softmax, const PreparedSpMM query_sum, const Layout layout) {
+    backward_kernel(const SoftmaxGrad softmax, const PreparedSpMM query_sum, const Layout layout) {
   const CSR& rows = softmax.logits.rows;
   const RowTask task(layout, softmax.logits.heads);
   if (task.number >= rows.num_rows) return;
-  if (!query_sum.hubs.contains(rows, rows.row(task.number))) softmax_row<float>(softmax, task.number, task.head, task.lanes);
+  if (!query_sum.hubs.contains(rows, rows.row(task.number)))
+    softmax_row<float>(softmax, task.number, task.head, task.lanes);
   if (!query_sum.p) return;
   task.lanes.sync();
   if (query_sum.p.gatv2) spmm_row<T, V, Gatv2Policy<true>>(query_sum, task, layout);

@@ -8,7 +8,7 @@ namespace {
 
 template <class T, int V>
 __global__ void __launch_bounds__(kRowThreads, 4)
-forward_kernel(const PreparedSpMM logits, const Softmax softmax, const PreparedSpMM sum, const Layout layout) {
+    forward_kernel(const PreparedSpMM logits, const Softmax softmax, const PreparedSpMM sum, const Layout layout) {
   const CSR& rows = softmax.logits.rows;
   const RowTask task(layout, softmax.logits.heads);
   if (task.number >= rows.num_rows) return;

@@ -62,7 +62,8 @@ __device__ __forceinline__ int fill_csr(const PlanArgs& args, const CSR& csr, in
     }
     return low;
   };
-  for (int64_t k = thread_index(); k < csr.nnz; k += args.stride()) csr.perm[k] = int32_t(args.p.order[offset + k] - offset);
+  for (int64_t k = thread_index(); k < csr.nnz; k += args.stride())
+    csr.perm[k] = int32_t(args.p.order[offset + k] - offset);
   int max_degree = 0;
   for (int64_t row = thread_index(); row <= csr.num_rows; row += args.stride()) {
     const int begin = csr.rowptr[row] = lower_bound(0, base + row);

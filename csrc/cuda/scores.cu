@@ -90,7 +90,8 @@ __global__ void __launch_bounds__(kRowThreads, 4) scores_backward_kernel(const J
     Pack<float, V> att[kMaxVectors], grad_att[kMaxVectors] = {};
 #pragma unroll
     for (int k = 0; k < kMaxVectors; ++k)
-      att[k] = k < p.att.rows ? *reinterpret_cast<const Pack<float, V>*>(p.att.row<float>(k) + channel) : Pack<float, V>{};
+      att[k] =
+          k < p.att.rows ? *reinterpret_cast<const Pack<float, V>*>(p.att.row<float>(k) + channel) : Pack<float, V>{};
 
     for (int64_t row = task.whole; row < rows; row += job.parts) {
       const auto x = Pack<T, V>::load(p.features.row<T>(row) + channel);
@@ -115,7 +116,8 @@ __global__ void __launch_bounds__(kRowThreads, 4) scores_backward_kernel(const J
 #pragma unroll
     for (int k = 0; k < kMaxVectors; ++k)
       if (k < p.att.rows)
-        Pack<float, V>::store(job.partial + task.whole * job.size() + k * p.features.row_size() + channel, grad_att[k].channel);
+        Pack<float, V>::store(job.partial + task.whole * job.size() + k * p.features.row_size() + channel,
+                              grad_att[k].channel);
   });
 }
 
@@ -138,11 +140,12 @@ void scores_forward(const Few<Projection>& projections, const Context& context) 
   if (!projections.size) return;
   Few<ForwardJob> jobs{};
   for (const Projection& p : projections) jobs.push_back({p, row_layout(p.features)});
-  const auto threads = [](const ForwardJob& job) { return ceil_div(job.p.features.rows, kTeamRows) * job.p.features.heads * job.layout.lanes; };
+  const auto threads = [](const ForwardJob& job) {
+    return ceil_div(job.p.features.rows, kTeamRows) * job.p.features.heads * job.layout.lanes;
+  };
   const auto& [a, b, c] = projections.items;
-  with_vector({a.features, a.att, b.features, b.att, c.features, c.att}, [&](auto type, auto vector) {
-    launch_jobs(context, jobs, threads, EGAT_INSTANCE(scores_kernel));
-  });
+  with_vector({a.features, a.att, b.features, b.att, c.features, c.att},
+              [&](auto type, auto vector) { launch_jobs(context, jobs, threads, EGAT_INSTANCE(scores_kernel)); });
 }
 
 void scores_backward(const Few<ProjectionGrad>& projections, const Context& context) {

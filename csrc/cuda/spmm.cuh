@@ -39,8 +39,9 @@ void spmm_hubs(const SpMM&, const Context&);
 
 // Walks the given positions of a row, then its virtual loop if `with_loop`. It stores the dots, and returns the sum.
 template <class T, int V, class Policy>
-__device__ __forceinline__ Fragment<kRowChannels> walk_edges(const SpMM& p, const RowTask& task, int row, Range positions,
-                                                             bool with_loop, const Layout& layout, int panel) {
+__device__ __forceinline__ Fragment<kRowChannels> walk_edges(const SpMM& p, const RowTask& task, int row,
+                                                             Range positions, bool with_loop, const Layout& layout,
+                                                             int panel) {
   using Row = Fragment<kRowChannels>;
   constexpr int kInFlight = V == 1 ? 2 : 4;  // This many rows are requested before the first is used.
   const Place<kRowChannels, V> place(layout, task.head, panel, task.lanes.rank);
@@ -71,12 +72,14 @@ __device__ __forceinline__ Fragment<kRowChannels> walk_edges(const SpMM& p, cons
 #pragma unroll
       for (int i = 0; i < kRowChannels; ++i) {
         if (Policy::kSums) sum.channel[i] += weight[j] * Policy::message(x[j].channel[i], y.channel[i], slope);
-        if (Policy::kDots) dot += Policy::scored(x[j].channel[i], y.channel[i], slope) * (Policy::kUsesAtt ? att : y).channel[i];
+        if (Policy::kDots)
+          dot += Policy::scored(x[j].channel[i], y.channel[i], slope) * (Policy::kUsesAtt ? att : y).channel[i];
       }
       if constexpr (Policy::kDots) {
         dot = task.lanes.sum(dot);
         if (task.lanes.rank == 0)
-          p.dots.store(edge[j], task.head, dot + (panel || p.accumulate_dots ? p.dots.load<float>(edge[j], task.head) : 0.0f));
+          p.dots.store(edge[j], task.head,
+                       dot + (panel || p.accumulate_dots ? p.dots.load<float>(edge[j], task.head) : 0.0f));
       }
     }
   }
@@ -84,13 +87,15 @@ __device__ __forceinline__ Fragment<kRowChannels> walk_edges(const SpMM& p, cons
 }
 
 template <class T, int V>
-__device__ __forceinline__ void add_chunk_sums(const PreparedSpMM& step, const RowTask& task, int row, const Layout& layout) {
+__device__ __forceinline__ void add_chunk_sums(const PreparedSpMM& step, const RowTask& task, int row,
+                                               const Layout& layout) {
   const Range slots = step.hubs.slots(step.p.rows.row(row));
   for (int panel = 0; panel < layout.panels; ++panel) {
     const Place<kRowChannels, V> place(layout, task.head, panel, task.lanes.rank);
     Fragment<kRowChannels> sum{};
 #pragma unroll 4
-    for (int slot = slots.begin; slot < slots.end; ++slot) sum.add(place.load(step.chunk_sums + slot * step.p.x.row_size()), 1.0f);
+    for (int slot = slots.begin; slot < slots.end; ++slot)
+      sum.add(place.load(step.chunk_sums + slot * step.p.x.row_size()), 1.0f);
     place.store(step.p.out.row<T>(row), sum);
   }
 }
@@ -106,7 +111,8 @@ __device__ __forceinline__ void spmm_row(const PreparedSpMM& step, const RowTask
   }
   for (int panel = 0; panel < layout.panels; ++panel) {
     const auto sum = walk_edges<T, V, Policy>(p, task, row, positions, row < p.num_loops, layout, panel);
-    if constexpr (Policy::kSums) Place<kRowChannels, V>(layout, task.head, panel, task.lanes.rank).store(p.out.row<T>(row), sum);
+    if constexpr (Policy::kSums)
+      Place<kRowChannels, V>(layout, task.head, panel, task.lanes.rank).store(p.out.row<T>(row), sum);
   }
 }
 

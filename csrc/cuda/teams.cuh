@@ -11,7 +11,9 @@ struct Lanes {
   unsigned mask;
 
   __device__ __forceinline__ explicit Lanes(int size)
-      : size(size), rank(threadIdx.x & (size - 1)), mask(kWholeWarp >> (kWarp - size) << (threadIdx.x % kWarp - rank)) {}
+      : size(size),
+        rank(threadIdx.x & (size - 1)),
+        mask(kWholeWarp >> (kWarp - size) << (threadIdx.x % kWarp - rank)) {}
 
   // This team's number, when `thread` is this thread's.
   __device__ __forceinline__ int64_t number(int64_t thread) const { return thread >> (__ffs(size) - 1); }

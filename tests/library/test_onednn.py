@@ -58,12 +58,13 @@ def test_every_layer_uses_it_and_pyg_does_not(shapes, name, monkeypatch):
     assert all(map(torch.equal, found, results(layer, args)))
 
 
-def test_inference_mode_and_a_lower_precision_for_convolutions(shapes, monkeypatch):
+def test_inference_mode_and_a_lower_precision_for_convolutions(shapes, request):
     module, x = torch.nn.Linear(8, 8), torch.randn(500, 8)
     with torch.inference_mode():
         torch.testing.assert_close(products.project(module, x), module(x))
     used = len(shapes)
-    monkeypatch.setattr(torch.backends.mkldnn.conv, "fp32_precision", "bf16")
+    torch.backends.mkldnn.conv.fp32_precision = "bf16"
+    request.addfinalizer(lambda: setattr(torch.backends.mkldnn.conv, "fp32_precision", "none"))
     assert torch.equal(products.project(module, x), module(x))
     assert len(shapes) == used > 0
 
