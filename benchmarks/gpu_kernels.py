@@ -107,7 +107,10 @@ def main(name: str) -> None:
     print(f"A copy moves {copy_rate / 1e9:.0f} GB/s, counting reads and writes.")
 
     recorded = {}
-    for graph, make_graph in (("128 questions", partial(graphs.medqa, 128)), ("knowledge graph", graphs.knowledge_graph)):
+    for graph, make_graph in (
+        ("128 questions", partial(graphs.medqa, 128)),
+        ("knowledge graph", graphs.knowledge_graph),
+    ):
         for dtype in (torch.float32, torch.bfloat16):
             calls = record_passes(backend, egat(make_graph, device, dtype, planned=True).step(name))
             recorded |= {graph: calls} if dtype == torch.float32 else {}

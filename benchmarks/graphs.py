@@ -199,7 +199,10 @@ def uniform(nodes: int, edges: int) -> Edges:
 def small_world(nodes: int, reach: int) -> Edges:
     """A ring in which each node is joined to the next `reach`, and a tenth of those edges lead anywhere instead."""
     generator, src = _seeded(), torch.arange(nodes).repeat_interleave(reach)
-    near, far = src + 1 + torch.arange(reach).repeat(nodes), src + torch.randint(1, nodes, src.shape, generator=generator)
+    near, far = (
+        src + 1 + torch.arange(reach).repeat(nodes),
+        src + torch.randint(1, nodes, src.shape, generator=generator),
+    )
     dst = far.where(torch.rand(src.shape, generator=generator) < 0.1, near) % nodes
     return _both_ways(_typed(torch.stack([src, dst]), nodes))
 

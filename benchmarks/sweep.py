@@ -53,14 +53,20 @@ def time_entry(entry: Cell | str, seconds: float, compiled: bool) -> Row:
 def sweep(options: argparse.Namespace) -> None:
     results = json.loads(options.results.read_bytes()) if options.results.exists() else {}
     machine = {"CPU": cpuinfo.get_cpu_info().get("brand_raw"), "graphs": "real" if DATA else "generated stand-ins"}
-    results["machine"] = machine | {name: describe()[name] for name in ("CPU instruction set", "torch", "torch-geometric")}
+    results["machine"] = machine | {
+        name: describe()[name] for name in ("CPU instruction set", "torch", "torch-geometric")
+    }
     torch._dynamo.config.recompile_limit = 64
     for entry in [*HEADLINES, *CELLS]:
-        if not re.search(options.only, str(entry)) or (allocator() in results.get(str(entry), {}) and not options.again):
+        if not re.search(options.only, str(entry)) or (
+            allocator() in results.get(str(entry), {}) and not options.again
+        ):
             continue
         runs = results.setdefault(str(entry), {})
         runs[allocator()] = time_entry(entry, options.seconds, not options.eager)
-        times = runs[allocator()]["seconds"] = {name: float(f"{time:.4g}") for name, time in runs[allocator()]["seconds"].items()}
+        times = runs[allocator()]["seconds"] = {
+            name: float(f"{time:.4g}") for name, time in runs[allocator()]["seconds"].items()
+        }
         lines = (f"{json.dumps(name, ensure_ascii=False)}: {json.dumps(row)}" for name, row in results.items())
         options.results.write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
         listed = "; ".join(f"{name} {time * 1e3:.2f}" for name, time in times.items())
@@ -80,7 +86,9 @@ def main() -> None:
         return sweep(options)
     plain = {name: value for name, value in os.environ.items() if not name.startswith("MALLOC_")}
     for settings in ALLOCATORS.values():
-        subprocess.run([sys.executable, "-m", "benchmarks.sweep", *sys.argv[1:], "--here"], env=plain | settings, check=True)
+        subprocess.run(
+            [sys.executable, "-m", "benchmarks.sweep", *sys.argv[1:], "--here"], env=plain | settings, check=True
+        )
 
 
 if __name__ == "__main__":

@@ -17,7 +17,11 @@ COLUMNS = ["Ours, ms", "Best PyG, ms", "Its form", "Speed-up", "At default setti
 
 
 def _table(header: list[str], rows: list[list[str]]) -> list[str]:
-    return [f"| {' | '.join(header)} |", "|---|" + "--:|" * (len(header) - 1), *(f"| {' | '.join(row)} |" for row in rows)]
+    return [
+        f"| {' | '.join(header)} |",
+        "|---|" + "--:|" * (len(header) - 1),
+        *(f"| {' | '.join(row)} |" for row in rows),
+    ]
 
 
 def _ratio(value: float | None) -> str:
@@ -33,7 +37,12 @@ def at_defaults(runs: Runs) -> float | None:
 
 
 def _best_form(runs: Runs) -> str:
-    times = {(name, setting): time for setting, run in runs.items() for name, time in run["seconds"].items() if name.startswith("pyg")}
+    times = {
+        (name, setting): time
+        for setting, run in runs.items()
+        for name, time in run["seconds"].items()
+        if name.startswith("pyg")
+    }
     if not times:
         return "does not fit"
     name, setting = min(times, key=times.__getitem__)
@@ -43,7 +52,13 @@ def _best_form(runs: Runs) -> str:
 
 def _cells(runs: Runs) -> list[str]:
     ratios = speedup(runs), at_defaults(runs), speedup(runs, TORCH_PRODUCTS)
-    return [_ms(exactly(runs, "cpu")), _ms(best(runs, "pyg")), _best_form(runs), *map(_ratio, ratios), _ms(exactly(runs, "floor"))]
+    return [
+        _ms(exactly(runs, "cpu")),
+        _ms(best(runs, "pyg")),
+        _best_form(runs),
+        *map(_ratio, ratios),
+        _ms(exactly(runs, "floor")),
+    ]
 
 
 def _megabytes(runs: Runs, *names: str) -> str:
@@ -60,18 +75,36 @@ def summary(groups: dict[str, list[Runs]]) -> list[str]:
     for title, cells in groups.items():
         ours = _speedups(cells)
         defaults = [found for runs in cells if (found := at_defaults(runs))]
-        products = [plain / found for runs in cells if (plain := exactly(runs, TORCH_PRODUCTS)) and (found := runs["keep"]["seconds"]["cpu"])]
+        products = [
+            plain / found
+            for runs in cells
+            if (plain := exactly(runs, TORCH_PRODUCTS)) and (found := runs["keep"]["seconds"]["cpu"])
+        ]
         figures = [statistics.geometric_mean(ours), statistics.geometric_mean(defaults), min(ours), max(ours)]
         losses, gain = sum(value < 1 for value in ours), statistics.geometric_mean(products)
         rows.append([title, str(len(ours)), *map(_ratio, figures), str(losses), f"{gain:.2f}×"])
-    return _table(["Layer", "Cells", "Geometric mean", "At default settings", "Worst", "Best", "Slower than PyG", "Gain from oneDNN"], rows)
+    return _table(
+        [
+            "Layer",
+            "Cells",
+            "Geometric mean",
+            "At default settings",
+            "Worst",
+            "Best",
+            "Slower than PyG",
+            "Gain from oneDNN",
+        ],
+        rows,
+    )
 
 
 def growth(results: dict[str, Runs]) -> list[str]:
     rows = []
     for small, large in pairwise(sorted(POWER_LAWS)):
         steps = [[results[str(Cell(name, POWER_LAWS[size]))]["default"] for size in (small, large)] for name in LAYERS]
-        ratios = [" / ".join(f"{b[of]['cpu'] / a[of]['cpu']:.1f}×" for of in ("seconds", "peak_bytes")) for a, b in steps]
+        ratios = [
+            " / ".join(f"{b[of]['cpu'] / a[of]['cpu']:.1f}×" for of in ("seconds", "peak_bytes")) for a, b in steps
+        ]
         rows.append([f"{small:,} → {large:,}", *ratios])
     return _table(["Edges", *TITLES.values()], rows)
 
@@ -108,22 +141,42 @@ def groups_of(results: dict[str, Runs]) -> dict[str, list[Runs]]:
 
 def page(results: dict[str, Runs]) -> str:
     def listing(cells: dict[str, Cell]) -> list[str]:
-        rows = [[name, *_cells(results[str(cell)]), _megabytes(results[str(cell)], "cpu")] for name, cell in cells.items()]
+        rows = [
+            [name, *_cells(results[str(cell)]), _megabytes(results[str(cell)], "cpu")] for name, cell in cells.items()
+        ]
         return _table(["Change", *COLUMNS, "Our peak, MB"], rows)
 
     groups, held_out = groups_of(results), [cell for cell in CELLS if cell.is_held_out]
-    totals = {"All": [runs for cells in groups.values() for runs in cells], "Held out": [results[str(cell)] for cell in held_out]}
-    headlines = [[name, *_cells(results[name]), _megabytes(results[name], "cpu", "pyg", "pyg-compiled")] for name in HEADLINES]
+    totals = {
+        "All": [runs for cells in groups.values() for runs in cells],
+        "Held out": [results[str(cell)] for cell in held_out],
+    }
+    headlines = [
+        [name, *_cells(results[name]), _megabytes(results[name], "cpu", "pyg", "pyg-compiled")] for name in HEADLINES
+    ]
     machine = "; ".join(f"{name}: {value}" for name, value in results["machine"].items())
     sections = {
-        "Headline cases": _table(["Width 200, given a `Graph`", *COLUMNS, "Peak MB: ours / eager / compiled"], headlines),
+        "Headline cases": _table(
+            ["Width 200, given a `Graph`", *COLUMNS, "Peak MB: ours / eager / compiled"], headlines
+        ),
         "The sweep": summary(groups | totals),
-        **{title: listing({cell.change: cell for cell in CELLS if cell.layer == name and not cell.is_held_out}) for name, title in TITLES.items()},
-        "Held out": listing({f"{TITLES[cell.layer]}: {cell.change.removeprefix('held out: ')}": cell for cell in held_out}),
+        **{
+            title: listing({cell.change: cell for cell in CELLS if cell.layer == name and not cell.is_held_out})
+            for name, title in TITLES.items()
+        },
+        "Held out": listing(
+            {f"{TITLES[cell.layer]}: {cell.change.removeprefix('held out: ')}": cell for cell in held_out}
+        ),
         "Our time / memory at ten times the size": growth(results),
         "The whole command, start-up and scoring included": commands(results),
     }
-    lines = ["# Measured speed", "", "Generated by `benchmarks/sweep_report.py`. [benchmarks.md](benchmarks.md) has the method.", "", f"{machine}."]
+    lines = [
+        "# Measured speed",
+        "",
+        "Generated by `benchmarks/sweep_report.py`. [benchmarks.md](benchmarks.md) has the method.",
+        "",
+        f"{machine}.",
+    ]
     for title, table in sections.items():
         lines += ["", f"## {title}", "", *table]
     return "\n".join(lines) + "\n"

@@ -64,7 +64,14 @@ def _with_torch_products(step: Step) -> Step:
 
 
 def measure(
-    make: Callable[[], Workload], dtype: torch.dtype, threads: int, train: bool, dynamic: bool, compiled: bool, seconds: float, weigh_peers: bool = False
+    make: Callable[[], Workload],
+    dtype: torch.dtype,
+    threads: int,
+    train: bool,
+    dynamic: bool,
+    compiled: bool,
+    seconds: float,
+    weigh_peers: bool = False,
 ) -> Row:
     """Each contender's `seconds`. The run that keeps freed memory has the further contenders, and skips a lone one."""
     gc.collect()

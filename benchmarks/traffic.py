@@ -32,7 +32,11 @@ def count(step: Callable[[], object]) -> tuple[int, int]:
 def measure_traffic(edge_index: Tensor, nodes: int, heads: int = 4, width: int = 50) -> Traffic:
     """Forward and backward in float32, given a Graph; the projections are not counted."""
     edges, graph = edge_index.shape[1], Graph(edge_index, nodes)
-    conv, x, edge_attr = EGATConv(1, 1, width, width, heads, backend="cuda"), torch.randn(nodes, 1), torch.randn(edges, 1)
+    conv, x, edge_attr = (
+        EGATConv(1, 1, width, width, heads, backend="cuda"),
+        torch.randn(nodes, 1),
+        torch.randn(edges, 1),
+    )
     launches, moved = count(lambda: sum(out.sum() for out in conv(x, graph, edge_attr)).backward())
     # Forward: read h and e, write the three outputs. Backward: read h, e and three gradients, write two.
     least = 4 * heads * width * (7 * nodes + 5 * edges)

@@ -6,8 +6,8 @@ from .backends.interface import BackendUnavailable
 from .convert import fuse
 from .graph import Graph, lift_edges, unique_edges
 from .ops.activate import activate
-from .ops.products import fast_products
 from .ops.attention import graph_attention, line_attention
+from .ops.products import fast_products
 from .ops.weights import AttentionWeights
 
 __all__ = [

@@ -1,7 +1,6 @@
 """Argument checks. They read shapes, dtypes and devices only, so they never wait for a device."""
 
 from collections.abc import Collection, Sequence
-
 from typing import Any, cast
 
 import numpy as np

@@ -1,10 +1,12 @@
-"""Every use of PyTorch's private names. Each has no public form, or one that costs as much as a small kernel."""
+"""Every use of PyTorch's and Triton's private names. Each has no public form, or one that costs as much as a small kernel."""
+
+import importlib
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.autograd import forward_ad
 from torch.nn.modules import module as globally
-
 
 
 def is_traced(tensor: Tensor) -> bool:
@@ -33,8 +35,15 @@ def current_stream(device_index: int) -> int:
     return torch._C._cuda_getCurrentRawStream(device_index)
 
 
+def triton_driver() -> Any:
+    """It knows the current device, and what Triton compiles for."""
+    return importlib.import_module("triton.runtime").driver.active  # Importing Triton is slow, and only Linux has it.
+
+
 def has_own_hooks(module: nn.Module) -> bool:
-    return bool(module._forward_pre_hooks or module._forward_hooks or module._backward_pre_hooks or module._backward_hooks)
+    return bool(
+        module._forward_pre_hooks or module._forward_hooks or module._backward_pre_hooks or module._backward_hooks
+    )
 
 
 def has_global_hooks() -> bool:
@@ -50,4 +59,6 @@ def has_fast_cpu_products(dtype: torch.dtype) -> bool:
 
 def add_convolution(out: Tensor, image: Tensor, kernel: Tensor, bias: Tensor | None) -> None:
     """Adds oneDNN's 2-D convolution to ``out``. The public function would return it in new memory."""
-    torch.ops.mkldnn._convolution_pointwise_.binary(out, image, kernel, bias, [0, 0], [1, 1], [1, 1], 1, "add", None, None, [], None)
+    torch.ops.mkldnn._convolution_pointwise_.binary(
+        out, image, kernel, bias, [0, 0], [1, 1], [1, 1], 1, "add", None, None, [], None
+    )

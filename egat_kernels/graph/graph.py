@@ -151,7 +151,9 @@ def as_graph(
     if edge_index.device != device:
         raise ValueError(f"edge_index is a Graph on {edge_index.device}, but x is on {device}; use Graph.to")
     if edge_index.num_nodes != size:
-        raise ValueError(f"edge_index is a Graph of {edge_index.num_nodes} (source, destination) nodes, but x has {size}")
+        raise ValueError(
+            f"edge_index is a Graph of {edge_index.num_nodes} (source, destination) nodes, but x has {size}"
+        )
     if edge_index.undirected != undirected:
         raise ValueError(
             f"edge_index is a Graph with undirected={edge_index.undirected}, but this call has {undirected}"

@@ -80,7 +80,9 @@ class AttentionConv(DropIn):
         """Zeroes the features of the real loops that PyG discards. A weight of zero would not hide an infinite one."""
         return edge_attr.masked_fill(adjacency.is_loop().unsqueeze(1), 0) if adjacency.replaces_loops else edge_attr
 
-    def _project_edges(self, edge_attr: Tensor, graph: Graph, adjacency: Adjacency, backend: str, other: Tensor) -> Tensor:
+    def _project_edges(
+        self, edge_attr: Tensor, graph: Graph, adjacency: Adjacency, backend: str, other: Tensor
+    ) -> Tensor:
         """``lin_edge``'s output for every edge and added loop."""
         rows = self._with_loop_rows(self._without_loops(edge_attr, adjacency), graph, adjacency, backend)
         if is_plain_linear(self.lin_edge):

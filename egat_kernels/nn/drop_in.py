@@ -11,9 +11,9 @@ from torch_geometric.typing import SparseTensor
 from ..backends import check_name, resolve
 from ..backends.csr import CSR
 from ..checks import check_tensor, plain_int
-from ..internals import has_own_hooks
 from ..graph.adjacency import Adjacency, renumbered
 from ..graph.graph import Graph, as_graph, derive
+from ..internals import has_own_hooks
 from ..ops.products import autocast_dtype
 
 STAGES = ("propagate", "message", "aggregate", "edge_update")
@@ -26,7 +26,9 @@ METHODS = ("message", "aggregate", "update", "edge_update", "explain_message")
 
 
 def is_sparse(edge_index: object) -> bool:
-    return edge_index.layout != torch.strided if isinstance(edge_index, Tensor) else isinstance(edge_index, SparseTensor)
+    return (
+        edge_index.layout != torch.strided if isinstance(edge_index, Tensor) else isinstance(edge_index, SparseTensor)
+    )
 
 
 def typed(graph: Graph, edge_type: Tensor | None, num_relations: int) -> Graph:

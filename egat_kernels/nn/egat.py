@@ -16,7 +16,6 @@ from ..ops.products import project
 from ..ops.weights import AttentionWeights
 from .egat_conv import EGATConv
 
-
 Activation = str | Callable[[Tensor], Tensor] | None
 
 

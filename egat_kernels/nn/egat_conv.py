@@ -8,9 +8,9 @@ from torch_geometric.nn.inits import glorot, reset
 from ..backends import check_name, resolve
 from ..checks import check_choice, check_count, check_tensor
 from ..graph.graph import Graph, as_graph, match_edge_rows
-from ..ops.blocks import FILLS, Blocks, attend, attend_unprojected, check_slope
 from ..graph.planning import MAX_EDGES
 from ..internals import is_traced
+from ..ops.blocks import FILLS, Blocks, attend, attend_unprojected, check_slope
 from ..ops.modules import is_plain_linear
 from ..ops.products import autocast_dtype, project
 from ..ops.scores import can_fold, fold, folds_on
@@ -83,7 +83,9 @@ class EGATConv(MessagePassing):
         for parameter in self.parameters(recurse=False):
             glorot(parameter)
         for linear in (self.lin_node, self.lin_edge):
-            if type(linear) is not nn.Linear or linear.bias is not None:  # A module of the user's starts in its own way.
+            if (
+                type(linear) is not nn.Linear or linear.bias is not None
+            ):  # A module of the user's starts in its own way.
                 reset(linear)
             else:
                 glorot(linear.weight)
@@ -109,11 +111,19 @@ class EGATConv(MessagePassing):
         return out
 
     def _project_both(self, x: Tensor, edge_attr: Tensor) -> tuple[Tensor, Tensor]:
-        return self._project("lin_node", x, self.out_channels), self._project("lin_edge", edge_attr, self.edge_out_channels)
+        return self._project("lin_node", x, self.out_channels), self._project(
+            "lin_edge", edge_attr, self.edge_out_channels
+        )
 
     def _sums_before_projecting(self, backend: str, graph: Graph, edge_attr: Tensor) -> bool:
         """Whether projecting each node's sums of edge inputs is exact, and quicker than projecting the edges."""
-        if self.update_edges or backend == "pyg" or graph.undirected or graph.relation is not None or is_traced(edge_attr):
+        if (
+            self.update_edges
+            or backend == "pyg"
+            or graph.undirected
+            or graph.relation is not None
+            or is_traced(edge_attr)
+        ):
             return False
         shape = self.heads * self.edge_out_channels, self.edge_dim
         saved = (graph.num_edges - EDGES_PER_NODE * graph.num_nodes[1]) * shape[0] * shape[1]

@@ -13,8 +13,8 @@ from ..backends.csr import CSR
 from ..backends.interface import acc_dtype
 from ..checks import INDEX_DTYPES, check_count, check_tensor
 from ..graph import Graph
-from ..graph.planning import group_by
 from ..graph.adjacency import identity_csr
+from ..graph.planning import group_by
 from ..ops.modules import is_plain, is_plain_linear
 from ..ops.node_attention import QagnnInputs, qagnn_attention
 from ..ops.products import linear, project
@@ -115,7 +115,9 @@ class QAGNNConv(MessagePassing):
         rows = torch.zeros(codes.shape[0], relations + 2 * types, dtype=dtype, device=codes.device)
         return rows.scatter_(1, torch.stack(hot, dim=1), 1.0)
 
-    def _per_edge(self, x: Tensor, graph: Graph, kinds: Kinds, score: Tensor, mask: Tensor | None, backend: str) -> Tensor:
+    def _per_edge(
+        self, x: Tensor, graph: Graph, kinds: Kinds, score: Tensor, mask: Tensor | None, backend: str
+    ) -> Tensor:
         """The equations as they stand: a key and a message are projected for every edge."""
         src, dst, shape = graph.src.index.long(), graph.dst.index.long(), (self.heads, -1)
         relation = project(self.mlp_relation, self._encode(kinds.kind, x.dtype), backend)
@@ -145,9 +147,15 @@ class QAGNNConv(MessagePassing):
         self, graph: Graph, queries: Tensor, nodes: Tensor, table: Tensor, rows: CSR, mask: Tensor | None, backend: str
     ) -> Tensor:
         count, width = graph.num_nodes[0], self.channels
-        for part, shape in ((queries, (count, width)), (nodes, (count, 2 * width)), (table, (rows.num_rows, 2 * width))):
+        for part, shape in (
+            (queries, (count, width)),
+            (nodes, (count, 2 * width)),
+            (table, (rows.num_rows, 2 * width)),
+        ):
             check_tensor("a projection's output", part, shape, (nodes.dtype,), graph.device)
-        return qagnn_attention(backend, QagnnInputs(queries, nodes, table, mask, graph.src, graph.dst, rows, self.heads))[0]
+        return qagnn_attention(
+            backend, QagnnInputs(queries, nodes, table, mask, graph.src, graph.dst, rows, self.heads)
+        )[0]
 
     def _by_kind(
         self, x: Tensor, graph: Graph, kinds: Kinds, score: Tensor, mask: Tensor | None, backend: str

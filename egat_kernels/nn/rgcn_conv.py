@@ -113,9 +113,7 @@ class RGCNConv(DropIn, pyg.RGCNConv):
         matrices = self._matrices()
         if relation_csr(graph).num_rows < self.num_relations:  # A Graph's types may stop short of the layer's.
             matrices = matrices[: relation_csr(graph).num_rows]
-        inputs = RgcnInputs(
-            autocast(features), autocast(matrices), weight, pairs.offsets, adjacency.src, *pairs[:2]
-        )
+        inputs = RgcnInputs(autocast(features), autocast(matrices), weight, pairs.offsets, adjacency.src, *pairs[:2])
         return rgcn(backend, inputs)[0]
 
     def forward(

@@ -29,7 +29,9 @@ def _params(inputs: ActivateInputs) -> Activate:
 
 def _backward(backend: Backend, inputs: ActivateInputs, incoming: Incoming) -> list[Tensor | None]:
     grad_x = backend.empty(inputs.x.shape, inputs.x.dtype)
-    backend.activate_backward(ActivateGrad(forward=_params(inputs), grad_out=dense_rows(incoming.grads[0]), grad_x=grad_x))
+    backend.activate_backward(
+        ActivateGrad(forward=_params(inputs), grad_out=dense_rows(incoming.grads[0]), grad_x=grad_x)
+    )
     return [grad_x, None]
 
 
@@ -41,7 +43,9 @@ def activation_dropout(backend: Backend, inputs: ActivateInputs) -> list[Tensor]
     return [params.out]
 
 
-def activate(x: Tensor, act: str = "gelu", dropout: float = 0.0, training: bool = True, *, backend: str = "fused") -> Tensor:
+def activate(
+    x: Tensor, act: str = "gelu", dropout: float = 0.0, training: bool = True, *, backend: str = "fused"
+) -> Tensor:
     """``dropout(act(x))`` in one pass, with no stored mask.
 
     The mask follows from two numbers drawn from PyTorch's generator for ``x``'s device. It is the same on every back end,

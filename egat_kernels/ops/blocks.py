@@ -123,12 +123,16 @@ def attend(
     return list(egat_attention(backend, inputs))
 
 
-def attend_unprojected(x: Tensor, graph: Graph, edge_attr: Tensor, weight: Tensor, blocks: Blocks, backend: str) -> list[Tensor]:
+def attend_unprojected(
+    x: Tensor, graph: Graph, edge_attr: Tensor, weight: Tensor, blocks: Blocks, backend: str
+) -> list[Tensor]:
     """The new nodes and ``merged`` of a node block on ``edge_attr @ weight.T``, which is never formed."""
     assert blocks.node is not None
     att_dst, att_src, att_edge = blocks.node
     weight = weight.unflatten(0, att_edge.shape)
     att_x, att_edges = torch.stack([att_src, att_dst]), (att_edge.unsqueeze(2) * weight).sum(1)
     csrs = graph.src, graph.dst, *edges_by_head(graph, att_edge.shape[0])
-    inputs = NodeBlockInputs(x, edge_attr, att_x, att_edges, weight, *csrs, float(blocks.slope), blocks.loop_fill == "mean")
+    inputs = NodeBlockInputs(
+        x, edge_attr, att_x, att_edges, weight, *csrs, float(blocks.slope), blocks.loop_fill == "mean"
+    )
     return list(egat_node_block(backend, inputs))

@@ -49,7 +49,15 @@ class EgatInputs(NamedTuple):
 
 
 def node_block(
-    src: CSR, dst: CSR, edge_rows: CSR | None, x: Scored, edge_score: Tensor, weight: Tensor, edge_weight: Tensor, slope: float, mean_loop: bool
+    src: CSR,
+    dst: CSR,
+    edge_rows: CSR | None,
+    x: Scored,
+    edge_score: Tensor,
+    weight: Tensor,
+    edge_weight: Tensor,
+    slope: float,
+    mean_loop: bool,
 ) -> NodeAttention:
     return NodeAttention(
         score=Score.ADDITIVE,
@@ -107,7 +115,9 @@ class _Passes:
 
         if node:
             weights = keep((nnz + nodes, heads), acc), keep((nnz, heads), acc)
-            self.node = node_block(src, dst, inputs.edge_rows, self.x, edge_scores[0], *weights, inputs.slope, inputs.mean_loop)
+            self.node = node_block(
+                src, dst, inputs.edge_rows, self.x, edge_scores[0], *weights, inputs.slope, inputs.mean_loop
+            )
         if line:
             self.line = LineAttention(
                 src=src,
@@ -156,7 +166,9 @@ def _backward(backend: Backend, inputs: EgatInputs, incoming: Incoming) -> list[
         backend.line_attention_backward(
             LineAttentionGrad(
                 forward=passes.line,
-                grad_out=_zeros(inputs.x, passes.num_edges, edge_width) if grad_new_edges is None else dense_rows(grad_new_edges),
+                grad_out=_zeros(inputs.x, passes.num_edges, edge_width)
+                if grad_new_edges is None
+                else dense_rows(grad_new_edges),
                 grad_pooled=grad_pooled,
                 projections=() if node else projections,
                 grad_value=grad_edges.features,
@@ -198,7 +210,10 @@ def egat_attention(backend: Backend, inputs: EgatInputs) -> list[Tensor]:
     passes, dtype = _Passes(backend, inputs, []), inputs.x.dtype
     nodes, edges = inputs.dst.num_rows if inputs.node_block else 0, passes.num_edges if inputs.edge_block else 0
     width, edge_width = passes.x.features.shape[1], passes.edges.features.shape[1]
-    new_x, second = backend.empty((nodes, width), dtype), backend.empty((nodes, width * inputs.merge + edge_width), dtype)
+    new_x, second = (
+        backend.empty((nodes, width), dtype),
+        backend.empty((nodes, width * inputs.merge + edge_width), dtype),
+    )
     node_sum, edge_sum = second.split_with_sizes([width, edge_width], dim=1) if inputs.merge else (new_x, second)
     new_edges = backend.empty((edges, edge_width), dtype)
 

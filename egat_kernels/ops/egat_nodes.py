@@ -85,13 +85,24 @@ def _backward(backend: Backend, inputs: NodeBlockInputs, incoming: Incoming) -> 
         )
     )
     grad_att_edges = multiply(grad_edge_score.t(), edge_attr, backend.empty(inputs.att_edges.shape, sums.dtype))
-    return [grad_x.matrix, grad_edge_attr.addmm_(grad_edge_score, inputs.att_edges), grad_x.att, grad_att_edges, grad_weight]
+    return [
+        grad_x.matrix,
+        grad_edge_attr.addmm_(grad_edge_score, inputs.att_edges),
+        grad_x.att,
+        grad_att_edges,
+        grad_weight,
+    ]
 
 
 @differentiable_op(NodeBlockInputs, _backward, outputs=2)
 def egat_node_block(backend: Backend, inputs: NodeBlockInputs) -> list[Tensor]:
     """The new nodes, and ``merged``. The dtype is float32 or float64."""
-    (heads, edge_width, _), nodes, edges, dtype = inputs.weight.shape, inputs.dst.num_rows, inputs.dst.nnz, inputs.x.dtype
+    (heads, edge_width, _), nodes, edges, dtype = (
+        inputs.weight.shape,
+        inputs.dst.num_rows,
+        inputs.dst.nnz,
+        inputs.x.dtype,
+    )
     x = scored(backend, inputs.x, inputs.att_x, 2, heads, [])
     saved = [backend.empty((rows, heads), dtype) for rows in (edges, edges + nodes, edges)]
     multiply(dense_rows(inputs.edge_attr), inputs.att_edges.t(), saved[0])

@@ -10,7 +10,9 @@ from ..internals import has_global_hooks, has_own_hooks
 
 def is_plain(module: Any, *kinds: type) -> bool:
     """Whether calling the module runs the ``forward`` of exactly one of these classes, and nothing else."""
-    return type(module) in kinds and "forward" not in module.__dict__ and not (has_own_hooks(module) or has_global_hooks())
+    return (
+        type(module) in kinds and "forward" not in module.__dict__ and not (has_own_hooks(module) or has_global_hooks())
+    )
 
 
 def is_plain_linear(module: Any, bias: bool = False) -> bool:

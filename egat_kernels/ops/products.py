@@ -116,7 +116,9 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None, use_onednn
         input, weight, bias = autocast(input), autocast(weight), None if bias is None else autocast(bias)
         operands = [weight] if bias is None else [weight, bias]
         fits = input.shape[-1] == weight.shape[1] and (bias is None or bias.shape == weight.shape[:1])
-        if fits and all(type(t) in PLAIN and t.dtype == input.dtype and t.is_cpu and t.layout == torch.strided for t in operands):
+        if fits and all(
+            type(t) in PLAIN and t.dtype == input.dtype and t.is_cpu and t.layout == torch.strided for t in operands
+        ):
             out = _Linear.apply(input.flatten(0, -2), weight, bias, use_onednn)
             return out if input.dim() == 2 else out.unflatten(0, input.shape[:-1])
     return functional.linear(input, weight, bias)

@@ -7,9 +7,8 @@ then the matrix's last columns, and get their gradient there. That saves a GPU f
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import linear, pad
-from torch_geometric.nn import Linear
 
 from ..backends.interface import Backend
 from ..backends.passes import Projection, ProjectionGrad, dense_rows

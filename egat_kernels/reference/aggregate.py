@@ -23,7 +23,9 @@ def directions(graph: Graph) -> Directions:
         src, dst = graph.edge_index
         edge = torch.arange(graph.num_edges, device=graph.device)
         is_loop = src == dst
-        loopless = torch.ones(graph.num_nodes[1], dtype=torch.bool, device=graph.device).index_fill(0, src[is_loop], False)
+        loopless = torch.ones(graph.num_nodes[1], dtype=torch.bool, device=graph.device).index_fill(
+            0, src[is_loop], False
+        )
         if graph.undirected:
             src, dst, edge = (torch.cat([a, b[~is_loop]]) for a, b in ((src, dst), (dst, src), (edge, edge)))
         return Directions(src, dst, edge, loopless.nonzero().flatten())

@@ -6,11 +6,10 @@ from pathlib import Path
 import pytest
 import torch
 
+from benchmarks.gpu_kernels import tuner
 from egat_kernels import backends
 from egat_kernels.backends.interface import Backend
 from egat_kernels.backends.native import CpuBackend
-
-from benchmarks.gpu_kernels import tuner
 
 from ..harness import SMALLEST, EmulatedCuda, interpreter
 
@@ -71,7 +70,7 @@ def _emulated_gpu():
     with pytest.MonkeyPatch.context() as patch:
         if not GPU:
             patch.setitem(backends.FACTORIES, "cuda", EmulatedCuda)
-            interpreter.speed_up(patch)
+            interpreter.adapt(patch)
         yield
 
 

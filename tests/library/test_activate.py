@@ -38,7 +38,9 @@ def test_every_back_end_drops_the_same_elements_of_pytorchs_activation(target):
         generator = torch.Generator().manual_seed(seed)
         x = (3 * torch.randn(rows, width + 3, generator=generator)).to(target.device, dtype)[:, seed % 2 :][:, :width]
         found = with_gradient(lambda x: activate(x, act, p, backend=target.name), x, seed)
-        factor = with_gradient(lambda x: activate(x, "identity", p, backend="pyg"), torch.ones_like(x).double(), seed)[0]
+        factor = with_gradient(lambda x: activate(x, "identity", p, backend="pyg"), torch.ones_like(x).double(), seed)[
+            0
+        ]
         for got, want in zip(found, with_gradient(lambda x: FUNCTIONS[act](x) * factor, x.double()), strict=True):
             assert got.dtype == dtype
             assert_close(got, want, dtype)
@@ -81,7 +83,8 @@ def test_masks_follow_the_seed_and_none_is_stored(kernel):
 
     assert torch.equal(draws(1), draws(1))
     assert not torch.equal(draws(1), draws(2)) and not torch.equal(*draws(1))
-    assert [t.numel() for t in activate(x, "gelu", 0.5, backend=kernel.name).grad_fn.saved_tensors] == [600, 2]
+    out = activate(x, "gelu", 0.5, backend=kernel.name)
+    assert [t.numel() for t in out.grad_fn.saved_tensors] == [600, 2]
     assert activate(x, "identity", 0.5, training=False, backend=kernel.name) is x
 
 
@@ -130,7 +133,12 @@ def test_it_compiles():
 
 
 @pytest.mark.parametrize(
-    ("arguments", "message"), [((torch.ones(3),), "x must have shape"), ((torch.ones(1, 3), "elu"), "act must be"), ((torch.ones(1, 3), "relu", 1.5), "dropout must")]
+    ("arguments", "message"),
+    [
+        ((torch.ones(3),), "x must have shape"),
+        ((torch.ones(1, 3), "elu"), "act must be"),
+        ((torch.ones(1, 3), "relu", 1.5), "dropout must"),
+    ],
 )
 def test_bad_arguments(arguments, message):
     with pytest.raises(ValueError, match=message):
@@ -140,7 +148,10 @@ def test_bad_arguments(arguments, message):
 @pytest.mark.parametrize("act", ["gelu", "relu", "prelu", torch.nn.GELU("tanh")], ids=str)
 def test_the_stack_calls_modules_that_the_pass_does_not_know(act):
     torch.manual_seed(0)
-    stack, inputs = EGAT(3, 2, 8, 2, 2, act=act, dropout=0.5), (torch.randn(6, 3), skewed_edges(6, 20), torch.randn(20, 2))
+    stack, inputs = (
+        EGAT(3, 2, 8, 2, 2, act=act, dropout=0.5),
+        (torch.randn(6, 3), skewed_edges(6, 20), torch.randn(20, 2)),
+    )
     expected, calls = stack.eval()(*inputs), []
     hooked = [stack.act, stack.dropout, stack.mlps[0], stack.mlps[1][1]]
     for module in hooked:

@@ -111,7 +111,10 @@ def test_gradients_at_scores_near_ten_thousand(kernel, large, undirected, hubs):
 
         def error(backend, device="cpu", exact=exact, problem=problem):
             found = problem.solve(backend, torch.float32, device)[3:5]
-            return max((got.cpu() - want).abs().max() for got, want in zip(found, exact, strict=True)) / exact[1].abs().max()
+            return (
+                max((got.cpu() - want).abs().max() for got, want in zip(found, exact, strict=True))
+                / exact[1].abs().max()
+            )
 
         if error("pyg") > 1e-6:  # Two scores nearly tie, and float32 cannot hold their difference.
             continue

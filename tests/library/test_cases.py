@@ -98,9 +98,9 @@ def test_a_hub_gives_equal_bits_on_every_call(kernel):
     problem = Problem(torch.cat([star(leaves), skewed_edges(leaves, leaves)], dim=1), leaves + 1, relations=3)
     problem.inputs = [tensor + torch.rand_like(tensor) for tensor in problem.inputs]
     with kernel.tuned(leaves < 100):
-      first = problem.solve(kernel.name, torch.float32, kernel.device)
-      for _ in range(kernel.scaled(50, 3, 1)):
-        assert all(map(torch.equal, first, problem.solve(kernel.name, torch.float32, kernel.device)))
+        first = problem.solve(kernel.name, torch.float32, kernel.device)
+        for _ in range(kernel.scaled(50, 3, 1)):
+            assert all(map(torch.equal, first, problem.solve(kernel.name, torch.float32, kernel.device)))
 
 
 LAYOUTS = {

@@ -27,11 +27,22 @@ def shapes(monkeypatch):
 
 
 @settings(max_examples=25)
-@given(st.integers(128, 2500), st.sampled_from([1, 7, 40]), st.sampled_from([1, 9, 33]), st.booleans(), st.sampled_from(["dense", "sliced", "transposed", "expanded", "3-D"]))
+@given(
+    st.integers(128, 2500),
+    st.sampled_from([1, 7, 40]),
+    st.sampled_from([1, 9, 33]),
+    st.booleans(),
+    st.sampled_from(["dense", "sliced", "transposed", "expanded", "3-D"]),
+)
 def test_it_errs_no_more_than_pytorchs_product(shapes, rows, inner, columns, bias, layout):
     torch.manual_seed(rows)
     module, x = torch.nn.Linear(inner, columns, bias), torch.randn(rows, inner)
-    x = {"sliced": x.repeat(1, 2)[:, :inner], "transposed": x.t().contiguous().t(), "expanded": x[:1].expand(rows, -1), "3-D": x[: rows // 2 * 2].view(2, -1, inner)}.get(layout, x)
+    x = {
+        "sliced": x.repeat(1, 2)[:, :inner],
+        "transposed": x.t().contiguous().t(),
+        "expanded": x[:1].expand(rows, -1),
+        "3-D": x[: rows // 2 * 2].view(2, -1, inner),
+    }.get(layout, x)
     shapes.clear()
     ours = results(module, (x.requires_grad_(),), forward=lambda x: products.project(module, x))
     assert len(shapes) >= 2

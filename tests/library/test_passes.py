@@ -58,7 +58,9 @@ def folding(kernel, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"heads": 4}, {"update_edges": False}, {"relations": 2}, {"undirected": True, "relations": 2}], ids=str
+    "options",
+    [{}, {"heads": 4}, {"update_edges": False}, {"relations": 2}, {"undirected": True, "relations": 2}],
+    ids=str,
 )
 def test_folded_scores_give_the_same_results(folding, options):
     assert folding(egat_call(**options))

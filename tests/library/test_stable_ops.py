@@ -38,7 +38,9 @@ def record_every_op():
         conv = EGATConv(6, 3, 3, 4, 2).double()
         results(conv, (x, edge_index, edge_attr))
         blocks = Blocks((conv.att_dst, conv.att_src, conv.att_edge), None, 0.2)
-        sum(map(torch.sum, attend_unprojected(x, Graph(edge_index, 9), edge_attr, conv.lin_edge.weight, blocks, "cpu"))).backward()
+        sum(
+            map(torch.sum, attend_unprojected(x, Graph(edge_index, 9), edge_attr, conv.lin_edge.weight, blocks, "cpu"))
+        ).backward()
     return recorder
 
 
@@ -96,7 +98,7 @@ torch.testing.assert_close(torch.export.load("model.pt2").module()(*inputs), exp
     assert done.returncode == 0, done.stderr
 
 
-def test_private_names_of_torch_appear_in_one_file():
-    private = re.compile(r"\b(torch|forward_ad)(\.\w+)*\._[A-Za-z]")
+def test_private_names_of_torch_and_triton_appear_in_one_file():
+    private = re.compile(r"\b(torch|forward_ad)(\.\w+)*\._[A-Za-z]|triton\.(runtime|compiler)")
     files = [path.name for path in (HERE.parents[1] / "egat_kernels").rglob("*.py") if private.search(path.read_text())]
     assert files == ["internals.py"]

@@ -1,53 +1,35 @@
-"""The Triton kernels: each primitive against the cpu back end."""
+"""What is particular to the Triton kernels: the borders of their tiles, their hubs, launches and accesses."""
 
 import collections
-import dataclasses
-from pathlib import Path
+import math
+from dataclasses import dataclass, field
 
 import numpy as np
 import pytest
 import torch
 
-from egat_kernels import Graph
-from egat_kernels.backends import kernels_for
-from egat_kernels.backends.base import Kernels
-from egat_kernels.backends.primitives import (
-    Gather,
-    Groups,
-    HeadDots,
-    HeadDotsBackward,
-    Line,
-    LineSort,
-    Logits,
-    LoopFill,
-    LoopRule,
-    Softmax,
-    SoftmaxBackward,
-    Sweep,
-    SweepMode,
-    TopKeys,
-)
-from egat_kernels.ops.block import Gradients
-from egat_kernels.ops.line_block import LineBlock
+from egat_kernels import Graph, backends
+from egat_kernels.backends.csr import UNKNOWN_DEGREE
+from egat_kernels.graph import planning
+from egat_kernels.nn import EGATConv, GATConv
+from egat_kernels.ops import scores
+from egat_kernels.ops.aggregate import AggregateInputs, aggregate
 
+from ..harness.interpreter import SMALLEST, watch_accesses
 from .conftest import GPU, KERNEL_BACKENDS, Target
-from .problems import TOLERANCE, on_grid, skewed_edges, star
+from .layers.calls import LAYERS, small
+from .plans import assert_same_plans
+from .problems import Problem, skewed_edges, star
 
-triton = pytest.importorskip("triton")
+pytest.importorskip("triton")
 
-from egat_kernels.backends.triton import LAUNCHERS, launch  # noqa: E402
-from egat_kernels.backends.triton.tuning import CANDIDATES, TUNING  # noqa: E402
+from egat_kernels.backends.triton.launch import Kernel
+from egat_kernels.backends.triton.tuning import CANDIDATES, TUNING
 
 pytestmark = pytest.mark.skipif("triton" not in KERNEL_BACKENDS, reason="EGAT_TEST_BACKENDS leaves Triton out")
 
-CPU, TARGET = torch.device("cpu"), Target("triton")
-ROOT = Path(__file__).parents[2]
-DTYPES = [torch.float32, torch.bfloat16, torch.float16]
-# With these, a vertex of a few dozen arcs takes every path that a hub does.
-HUBS = {
-    "small_arcs": 0, "gather_split": 4, "group_long": 8, "group_tile": 32, "sort_run": 4, "sort_ways": 8,
-    "sweep_reach": 2,
-}  # fmt: skip
+TRITON = Target("triton")
+HUB_KERNELS = {"hub_sums", "hub_softmax", "sort_start", "sort_merge", "hub_chunks", "hub_scan"}
 
 
 @pytest.fixture
@@ -59,20 +41,24 @@ def tune(monkeypatch):
     return change
 
 
+def tensors_in(value):
+    if isinstance(value, tuple):
+        return [tensor for item in value for tensor in tensors_in(item)]
+    return [value] if isinstance(value, torch.Tensor) and value.numel() else []
+
+
+def span_of(tensor):
+    last = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
+    return tensor.data_ptr(), tensor.data_ptr() + tensor.itemsize * (last + 1)
+
+
 def check_accesses(name, tensors, accesses):
     """Every access lies inside an argument, and no program touches what another writes."""
-    spans = np.array(
-        [
-            (
-                t.data_ptr(),
-                t.data_ptr() + t.itemsize * (1 + sum((n - 1) * s for n, s in zip(t.shape, t.stride(), strict=True))),
-            )
-            for t in tensors
-            if t.numel()
-        ]
-    )
-    address, program, is_store = (np.concatenate(column) for column in zip(*accesses, strict=True))
-    distinct, which = np.unique(address, return_inverse=True)
+    spans = np.array([span_of(tensor) for tensor in tensors])
+    sizes = [len(addresses) for addresses, _, _ in accesses]
+    addresses, programs, are_stores = zip(*accesses, strict=True)
+    program, is_store = np.repeat(programs, sizes), np.repeat(are_stores, sizes)
+    distinct, which = np.unique(np.concatenate(addresses), return_inverse=True)
     inside = (distinct[:, None] >= spans[:, 0]) & (distinct[:, None] < spans[:, 1])
     assert inside.any(1).all(), f"{name} goes out of bounds"
     writer = np.full(len(distinct), -1)
@@ -80,315 +66,188 @@ def check_accesses(name, tensors, accesses):
     assert ((writer[which] == -1) | (writer[which] == program)).all(), f"programs of {name} race"
 
 
+@dataclass
+class Work:
+    launches: collections.Counter = field(default_factory=collections.Counter)
+    accesses: int = 0  # only in the interpreter
+
+
 @pytest.fixture(autouse=True)
-def launches(monkeypatch):
+def work(monkeypatch):
     """Counts launches by kernel. The interpreter checks no address, so there this does."""
-    counts, accesses, call = collections.Counter(), [], launch.Kernel.__call__
+    work, launch, accesses = Work(), Kernel.__call__, [] if GPU else watch_accesses(monkeypatch)
 
-    def counted(self, programs, warps, /, **arguments):
-        counts[self.name] += programs > 0
+    def counted(self, programs, warps, *arguments):
         accesses.clear()
-        call(self, programs, warps, **arguments)
+        launch(self, programs, warps, *arguments)
+        if programs:
+            work.launches[self.name.removesuffix("_kernel")] += 1
         if accesses:
-            check_accesses(self.name, [t for t in arguments.values() if isinstance(t, torch.Tensor)], accesses)
+            work.accesses += sum(len(addresses) for addresses, _, _ in accesses)
+            check_accesses(self.name, tensors_in(arguments), accesses)
 
-    def record(builder, name, mask_at):
-        access = getattr(builder, name)
-
-        def recorded(self, pointers, *rest, **options):
-            address = pointers.data[np.broadcast_to(rest[mask_at].data, pointers.data.shape).astype(bool)].astype(
-                np.int64
-            )
-            accesses.append((address, np.full(len(address), self.grid_idx[0]), np.full(len(address), "store" in name)))
-            return access(self, pointers, *rest, **options)
-
-        monkeypatch.setattr(builder, name, recorded)
-
-    monkeypatch.setattr(launch.Kernel, "__call__", counted)
-    if launch.INTERPRETED and not GPU:
-        from triton.runtime.interpreter import InterpreterBuilder
-
-        record(InterpreterBuilder, "create_masked_load", 0)
-        record(InterpreterBuilder, "create_masked_store", 1)
-    return counts
+    monkeypatch.setattr(Kernel, "__call__", counted)
+    return work
 
 
-def copied(value, device):
-    """A record with tensors of its own, strided and aligned as the originals are."""
-    if isinstance(value, torch.Tensor):
-        whole = value.new_empty(0).set_(value.untyped_storage()).to(device, copy=True)
-        return whole.as_strided(value.shape, value.stride(), value.storage_offset())
-    if isinstance(value, Groups):
-        return Groups(*(copied(tensor, device) for tensor in value[:3]), value.facts)
-    if dataclasses.is_dataclass(value):
-        return type(value)(**{f.name: copied(getattr(value, f.name), device) for f in dataclasses.fields(value)})
-    return value
+def with_degrees(degrees, loops=0):
+    """Shuffled edges, and the number of nodes. Odd node ``2k + 1`` has the ``k``-th pair of in- and out-degree.
+
+    Up to ``loops`` of each such node's edges are loops. The others end at leaves, which have one edge each.
+    """
+    edges, nodes = [], 2 * len(degrees)
+    for k, (entering, leaving) in enumerate(degrees):
+        vertex, own = 2 * k + 1, min(loops, entering, leaving)
+        edges += [(vertex, vertex)] * own
+        for is_entering in [True] * (entering - own) + [False] * (leaving - own):
+            edges.append((nodes, vertex) if is_entering else (vertex, nodes))
+            nodes += 1
+    order = torch.randperm(len(edges), generator=torch.Generator().manual_seed(0))
+    return torch.tensor(edges)[order].t(), nodes
 
 
-def tensors_of(call):
-    values = {field.name: getattr(call, field.name) for field in dataclasses.fields(call)}
-    return {name: value for name, value in values.items() if isinstance(value, torch.Tensor)}
+KINDS = {"directed": {}, "undirected": {"undirected": True}, "table": {"relations": 3, "via_fill": "zeros"}}
 
 
-class Twins(Kernels):
-    """Runs each call on both back ends. Every operand must come out alike, its unwritten and NaN entries too."""
-
-    def __init__(self):
-        super().__init__(CPU)
-
-    def run(self, call):
-        twin = copied(call, TARGET.device)
-        kernels_for("cpu", CPU).run(call)
-        kernels_for("triton", TARGET.device).run(twin)
-        for name, want in tensors_of(call).items():
-            largest = want.double().nan_to_num(0, 0, 0).abs().max().item() if want.numel() else 0
-            torch.testing.assert_close(
-                getattr(twin, name).cpu(),
-                want,
-                rtol=0,
-                atol=TOLERANCE.get(want.dtype, 0) * max(1, largest),
-                equal_nan=True,
-                msg=lambda text, name=name: f"{type(call).__name__}.{name}: {text}",
-            )
-
-
-TWINS = Twins()
-
-
-@pytest.fixture
-def draw():
-    generator = torch.Generator().manual_seed(0)
-    return lambda *shape, dtype=torch.float32: on_grid(*shape, generator=generator).to(dtype)
-
-
-def blank(*shape, dtype=torch.float32):
-    return TWINS.empty(shape, dtype)
-
-
-def plan_of(nodes=12, edges=90, relations=0, undirected=False):
-    """Loops, parallel edges, two isolated nodes, and a hub that is neither first nor last."""
-    edge_index = (skewed_edges(nodes - 2, edges) + 5) % nodes
-    edge_type = skewed_edges(relations, edges, seed=1)[0] if relations else None
-    return Graph(edge_index, nodes, edge_type=edge_type, num_relations=relations or None, undirected=undirected).plan
-
-
-def line_of(plan):
-    return Line(src=plan.src, dst=plan.dst, feature=plan.feature.key, edges=plan.edge.size, slope=0.25)
-
-
-def test_every_primitive_has_a_launcher():
-    from egat_kernels.backends import primitives
-
-    records = {value for value in vars(primitives).values() if dataclasses.is_dataclass(value)}
-    assert set(LAUNCHERS) == records - {Logits, Line}
-
-
-@pytest.mark.parametrize(
-    ("vectors", "rows", "heads", "width", "dtype", "accumulate"),
-    [
-        (3, 70, 4, 50, torch.float32, True),
-        (2, 9, 3, 25, torch.bfloat16, False),
-        (1, 5, 2, 300, torch.float16, True),
-        (3, 40, 19, 9, torch.float32, False),
-        (2, 0, 2, 3, torch.float32, False),
-    ],
-)
-def test_head_dots(draw, tune, launches, vectors, rows, heads, width, dtype, accumulate):
-    tune(dots_parts=2)
-    x, att = draw(rows, heads + 1, width, dtype=dtype)[:, 1:], draw(vectors, heads, width)
-    TWINS.run(HeadDots(x=x, att=att, out=blank(vectors, rows, heads)))
-    grad_x = draw(*x.shape, dtype=dtype) if accumulate else blank(*x.shape, dtype=dtype)
-    grad = draw(vectors, rows, heads)
-    TWINS.run(
-        HeadDotsBackward(x=x, att=att, grad=grad, grad_x=grad_x, grad_att=blank(*att.shape), accumulate=accumulate)
-    )
-    assert launches["_sum_parts"] == (rows == 70)
-
-
-GATHERS = [
-    "out",
-    "out index weight loops accumulate",
-    "out dots y index weight loops",
-    "out dots y index weight accumulate",
-    "dots y index loops",
-    "dots y index accumulate",
-    "gated out y index weight z z_index loops",
-    "gated out y z accumulate",
-    "gated dots att y index z z_index loops",
-    "gated dots att y index accumulate",
-]
-
-
-def gather_call(draw, rows, options, heads=3, width=5, dtype=torch.float32):
-    options = set(options.split())
-    loops = rows.size - 1 if "loops" in options else 0
-    arcs, features = rows.arc.shape[0] + loops, {"dtype": dtype}
-    operands = {
-        "out": (draw if "accumulate" in options else blank)(rows.size, heads, width, **features),
-        "dots": (draw if "accumulate" in options else blank)(arcs, heads),
-        "index": (torch.arange(arcs, dtype=torch.int32) * 7 + 3) % arcs,
-        "z_index": torch.arange(arcs, dtype=torch.int32) % 3,
-        "weight": draw(arcs, heads),
-        "y": draw(rows.size, heads + 1, width, **features)[:, 1:],
-        "z": draw(arcs, heads, width, **features),
-        "att": draw(1, heads, width),
-        "gated": True,
-        "accumulate": True,
-    }
-    chosen = {name: operand for name, operand in operands.items() if name in options}
-    return Gather(rows=rows, x=draw(arcs, heads, width, **features), loops=loops, slope=0.25, **chosen)
-
-
-@pytest.mark.parametrize("options", GATHERS)
-def test_gather_options(draw, tune, launches, options):
-    rows = plan_of(undirected=True).dst
-    TWINS.run(gather_call(draw, rows, options))
-    assert launches.pop("_gather") == 1
-    tune(**HUBS)
-    TWINS.run(gather_call(draw, rows, options))
-    assert launches["_gather"] == (3 if "out" in options else 2)
-
-
-@pytest.mark.parametrize(
-    ("heads", "width", "dtype"), [(1, 4, torch.float32), (3, 16, torch.bfloat16), (2, 70, torch.float16)]
-)
-@pytest.mark.parametrize("grouping", ["src", "edge", "relation"])
-def test_gather_shapes(draw, tune, grouping, heads, width, dtype):
-    """Scalar sums, several tiles of heads, and several panels of channels."""
-    tune(**HUBS, row_tile=32)
-    rows = getattr(plan_of(edges=45, relations=3, undirected=heads == 3), grouping)
-    TWINS.run(gather_call(draw, rows, "out dots y index weight", heads, width, dtype))
-
-
-def softmax_calls(draw, plan, rule, fill, heads=3, absent=()):
-    """The backward call reads the weights that the forward one writes."""
-    nodes, arcs = plan.dst.size, plan.arcs
-    loops = 0 if "loops" in absent else nodes - 1
-
-    def present(**operands):
-        return {name: operand for name, operand in operands.items() if name not in absent}
-
-    scores = present(
-        row_score=draw(nodes, heads),
-        neighbour_score=draw(nodes, heads),
-        arc_score=draw(arcs + loops, heads) * 4,
-        arc_index=torch.arange(arcs + loops, dtype=torch.int32).flip(0),
-    )
-    logits = Logits(rows=plan.dst, neighbour=plan.src.key, loops=loops, rule=rule, fill=fill, slope=0.25, **scores)
-    shared = {"logits": logits, "weight": blank(arcs + loops, heads)}
-    optional = present(
-        grad_edge_weight=draw(arcs, heads), grad_row_score=blank(nodes, heads), grad_arc_score=blank(arcs, heads)
-    )
-    return (
-        Softmax(**shared, **present(edge_weight=blank(arcs, heads))),
-        SoftmaxBackward(
-            **shared, grad_weight=draw(arcs + loops, heads), grad_logit=blank(arcs + loops, heads), **optional
-        ),
-    )
-
-
-@pytest.mark.parametrize("fill", LoopFill, ids=lambda fill: fill.name)
-@pytest.mark.parametrize("rule", LoopRule, ids=lambda rule: rule.name)
-def test_softmax_rules_and_fills(draw, tune, rule, fill):
-    tune(**HUBS)
-    for call in softmax_calls(draw, plan_of(edges=40, undirected=rule == fill), rule, fill):
-        TWINS.run(call)
-
-
-ABSENT = [
-    "row_score neighbour_score arc_index loops edge_weight grad_edge_weight grad_row_score grad_arc_score",
-    "arc_score arc_index grad_arc_score",
-]
-
-
-@pytest.mark.parametrize("absent", ABSENT)
-def test_softmax_without_optional_operands(draw, absent):
-    for call in softmax_calls(draw, plan_of(), LoopRule.ADD, LoopFill.MEAN, heads=11, absent=absent.split()):
-        TWINS.run(call)
-
-
-def test_extreme_scores_stay_in_their_groups(draw, tune):
-    tune(**HUBS)
-    plan = plan_of(edges=40)
-    call, _ = softmax_calls(draw, plan, LoopRule.MISSING, LoopFill.ZEROS, heads=4)
-    scores = call.logits.arc_score
-    scores[:, 0] *= 4096
-    scores[20::9, 1:] = torch.tensor([torch.nan, torch.inf, -torch.inf])
-    TWINS.run(call)
-    assert call.weight[:, 1].isnan().any() and not call.weight[:, 1].isnan().all()
-    TWINS.run(TopKeys(line=line_of(plan), key_score=scores, top=blank(2, plan.dst.size, 4)))
-
-
-@pytest.mark.parametrize(("run", "ways", "merges"), [(256, 2, 0), (32, 16, 1), (4, 8, 2), (8, 2, 5)])
-def test_line_sort(draw, tune, launches, run, ways, merges):
-    tune(sort_run=run, sort_ways=ways)
-    plan, heads = plan_of(undirected=True), 8 if merges == 1 else 2
-    position = draw(2 * plan.arcs, heads)  # with many ties
-    position[::5, 0] = torch.tensor([torch.nan, -torch.nan, torch.inf, -torch.inf, -0.0, 1e-42]).repeat(12)
-    TWINS.run(LineSort(line=line_of(plan), position=position, order=blank(heads, 2 * plan.arcs, dtype=torch.int32)))
-    assert launches["_merge_runs"] == merges
-
-
-def run_line_block(draw, plan, heads=2, width=5, dtype=torch.float32, mean=True, kernels=TWINS):
-    """Both passes. Scores far apart make some queries wait for the second round."""
-    nodes, rows = plan.dst.size, plan.feature.size
-    x, edges = draw(nodes, heads, 1, dtype=dtype), draw(rows, heads, width, dtype=dtype)
-    inputs = x, edges, draw(1, nodes, heads), draw(2, rows, heads) * 6
-    block = LineBlock(kernels, plan, *inputs, 0.25, mean)
-    _, saved = block.forward()
-    grads = Gradients(*(blank(*t.shape, dtype=t.dtype) for t in inputs))
-    block.backward(saved, draw(plan.edge.size, heads, width, dtype=dtype), grads)
-
-
-@pytest.mark.parametrize(
-    ("graph", "options", "hubs"),
-    [
-        ({}, {"heads": 3}, False),
-        ({"relations": 3}, {"width": 20, "dtype": torch.bfloat16, "mean": False, "heads": 1}, True),
-        ({"undirected": True, "edges": 30}, {}, True),
-        ({"undirected": True, "relations": 2, "edges": 30}, {"dtype": torch.float16, "heads": 1}, False),
-    ],
-    ids=["directed", "table with hubs", "undirected with hubs", "undirected table"],
-)
-def test_line_primitives(draw, tune, launches, graph, options, hubs):
-    tune(**({**HUBS, "sweep_channels": 16} if hubs else {"sweep_tile": 32}))
-    run_line_block(draw, plan_of(**{"edges": 50, **graph}), **options)
-    assert launches["_sum_chunks"] == launches["_sweep"] >= 8
-    assert launches["_scan_chunks"] == launches["_sweep"] * hubs
-
-
-def sweep_call(draw, plan, mode, heads=1, width=3):
-    line, edges, order = line_of(plan), plan.edge.size, blank(heads, 2 * plan.arcs, dtype=torch.int32)
-    kernels_for("cpu", CPU).run(LineSort(line=line, position=draw(2 * plan.arcs, heads), order=order))
-    operands = {"values": draw(edges, heads, width)}
-    if mode != SweepMode.FORWARD:
-        operands |= {"grad": draw(edges, heads, width)}
-    if mode == SweepMode.PROBE:
-        operands |= {"pair": blank(2, edges, heads), "self_dot": blank(edges, heads)}
+def check_degrees(kind, degrees, loops):
+    """Each degree is once a vertex's number of keys, and once a vertex's number of queries."""
+    if kind == "undirected":
+        pairs = [(degree // 2 + loops, degree - degree // 2) for degree in degrees]
     else:
-        operands |= {"keep": draw(edges, heads), "out": blank(edges, heads, width)}
-    if mode == SweepMode.TRANSPOSED:
-        operands |= {"delta": draw(edges, heads), "grad_key": draw(edges, heads)}
-    factor = draw(2, 2 * edges, heads).abs()
-    return Sweep(line=line, mode=mode, order=order, factor=factor, side=0, accumulate=False, **operands)
+        pairs = list(zip(degrees, degrees[1:] + degrees[:1], strict=True))
+    Problem(*with_degrees(pairs, loops), heads=1, sharpness=0.25, **KINDS[kind]).check(TRITON)
 
 
-def test_a_scan_longer_than_its_tile(draw, tune, launches):
-    tune(**HUBS)
-    TWINS.run(sweep_call(draw, Graph((star(250) + 3) % 251, 251).plan, SweepMode.TRANSPOSED))
-    assert launches["_scan_chunks"] == 1
+@pytest.mark.parametrize("kind", KINDS)
+def test_degrees_around_the_tiles_borders(work, kind):
+    check_degrees(kind, [1, 7, 8, 9, 15, 16, 17, 31, 32, 33], loops=kind != "table")
+    assert not HUB_KERNELS & set(work.launches)
 
 
-@pytest.mark.parametrize("mode", list(SweepMode)[1:], ids=lambda mode: mode.name)
-def test_a_nan_reaches_the_rows_that_attend_to_it_and_no_others(draw, mode):
-    plan = plan_of(edges=40)
-    call = sweep_call(draw, plan, mode)
-    summed = call.grad if mode == SweepMode.TRANSPOSED else call.values
-    summed[3, 0, 1] = summed[17, 0, 2] = torch.nan
-    TWINS.run(call)
-    spoiled = (call.pair if call.out is None else call.out).isnan()
-    assert spoiled.any() and not spoiled.all()
+@pytest.mark.parametrize("kind", KINDS)
+def test_degrees_around_the_borders_of_hubs_and_their_chunks(tune, work, kind):
+    tune(hub_degree=8, sum_chunk=4, sweep_chunk=4, sort_fan=4)
+    check_degrees(kind, [2, 8, 9, 7, 11, 12, 13, 15, 16, 17], loops=kind != "table")
+    assert set(work.launches) >= HUB_KERNELS
 
 
-def test_every_candidate_names_a_field_and_includes_its_default():
+@pytest.mark.parametrize("slope", [0.0, 1.0])
+def test_scans_and_sums_of_more_chunks_than_a_tile_holds(tune, slope):
+    tune(**{**SMALLEST, "sweep_chunk": 1})
+    Problem(*with_degrees([(15, 17), (16, 33), (35, 16)], loops=2), heads=1, slope=slope).check(TRITON)
+
+
+def test_degrees_around_the_default_border_of_hubs(work):
+    least = TUNING.hub_degree
+    Problem(*with_degrees([(least - 1, 1), (least + 1, 2), (3, least)], loops=1), heads=1).check(TRITON)
+    assert set(work.launches) >= HUB_KERNELS
+
+
+@pytest.mark.parametrize(
+    ("heads", "width", "edge_width", "dtype", "kind"),
+    [
+        (4, 50, 50, torch.float32, "directed"),
+        (1, 65, 132, torch.float32, "undirected"),
+        (2, 100, 65, torch.float32, "table"),
+        (5, 1, 2, torch.float32, "directed"),
+        (2, 17, 32, torch.bfloat16, "undirected"),
+        (1, 64, 33, torch.float16, "table"),
+    ],
+    ids=str,
+)
+def test_widths_and_heads(tune, heads, width, edge_width, dtype, kind):
+    tune(**SMALLEST)
+    problem = Problem(skewed_edges(6, 15), 6, heads, width, edge_width, sharpness=1 / 64, **KINDS[kind])
+    problem.check(TRITON, dtype)
+
+
+@pytest.mark.parametrize("hint", [UNKNOWN_DEGREE, 0, 6])
+def test_the_largest_degree_is_only_a_hint(tune, monkeypatch, work, hint):
+    tune(**SMALLEST)
+    plan = planning._plan
+    monkeypatch.setattr(planning, "_plan", lambda *args: [csr._replace(max_degree=hint) for csr in plan(*args)])
+    Problem(*with_degrees([(5, 9), (10, 6), (3, 2)], loops=1), relations=2).check(TRITON)
+    assert bool(HUB_KERNELS & set(work.launches)) == (hint > 0)
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_every_layer_with_hubs(tune, work, name):
+    tune(**SMALLEST)
+    small(name, width=140 if name in ("gatv2", "qagnn") else 6).check(TRITON)
+    assert work.launches["hub_sums"]
+
+
+@pytest.mark.parametrize("end", [0, -1], ids=["least", "most"])
+def test_the_candidate_tunings_are_right(tune, end):
     assert all(getattr(TUNING, name) in values for name, values in CANDIDATES.items())
+    tune(**{name: values[end] for name, values in CANDIDATES.items()} | {"hub_degree": 36})
+    Problem(*with_degrees([(40, 37), (35, 3)], loops=1), heads=1).check(TRITON)
+
+
+@pytest.mark.parametrize("hubs", [False, True], ids=["tiles", "hubs"])
+@pytest.mark.parametrize("undirected", [False, True])
+def test_the_edges_gradient_is_exact_at_scores_near_ten_thousand(tune, undirected, hubs):
+    """With this seed no two logits nearly tie. Where they do, float32 is not enough for any back end."""
+    tune(**({**SMALLEST, "hub_degree": 8, "sum_chunk": 8} if hubs else {}))
+    problem = Problem(skewed_edges(30, 200), 30, undirected=undirected, sharpness=1024)
+    generator = torch.Generator().manual_seed(2)
+    problem.inputs = [(t + torch.rand(t.shape, generator=generator) / 8).float().double() for t in problem.inputs]
+    problem.grads = [torch.randn(t.shape, generator=generator).double() for t in problem.grads]
+    want = problem.solve("pyg")[4]
+    for backend, device in (("pyg", "cpu"), ("triton", TRITON.device)):
+        error = problem.solve(backend, torch.float32, device)[4].cpu() - want
+        assert error.abs().max() <= 1e-5 * want.abs().max(), backend
+
+
+@pytest.mark.parametrize("hubs", [False, True], ids=["tiles", "hubs"])
+def test_a_value_that_is_not_finite_reaches_only_its_channel_of_its_neighbours(tune, hubs):
+    tune(**(SMALLEST if hubs else {}))
+    graph, x = Graph(skewed_edges(9, 30).to(TRITON.device), 9), torch.ones(9, 5, device=TRITON.device)
+    x[1, 0], x[2, 1], x[3, 2] = torch.nan, torch.inf, -torch.inf
+    (got,) = aggregate("triton", AggregateInputs(x, None, graph.src, graph.dst))
+    want = torch.zeros_like(x).index_add(0, graph.dst.index[:30], x[graph.src.index[:30]])
+    assert 0 < want.isfinite().sum() < want.numel()
+    torch.testing.assert_close(got, want.where(want.isfinite(), torch.nan), equal_nan=True)
+
+
+@pytest.mark.skipif(GPU, reason="only the interpreter counts accesses")
+def test_a_hubs_work_grows_with_its_edges_not_with_its_pairs(tune, work):
+    tune(hub_degree=32, sweep_chunk=8)
+    counts = []
+    for leaves in (48, 240):
+        work.accesses = 0
+        Problem(star(leaves), leaves + 1, heads=1).solve("triton", torch.float32)
+        counts.append(work.accesses)
+    assert counts[1] / counts[0] < 240 * math.log(240) / (48 * math.log(48))
+
+
+@pytest.mark.parametrize(("layer", "folded", "count"), [("egat", False, 10), ("egat", True, 7), ("gat", True, 4)])
+def test_launches_without_hubs(monkeypatch, work, layer, folded, count):
+    monkeypatch.setattr(scores, "MIN_FOLDED", 0 if folded else 2**62)
+    graph = Graph(skewed_edges(9, 40).to(TRITON.device), 9)
+    x, edge_attr = (torch.randn(rows, 3, device=TRITON.device) for rows in (9, 40))
+    work.launches.clear()
+    if layer == "egat":
+        outputs = EGATConv(3, 3, 4, 4, 2, backend="triton").to(TRITON.device)(x, graph, edge_attr)
+    else:
+        outputs = [GATConv(3, 4, 2, backend="triton").to(TRITON.device)(x, graph)]
+    sum(out.sum() for out in outputs).backward()
+    assert work.launches.total() == count
+
+
+@pytest.mark.parametrize("dtype", [torch.int32, torch.int64], ids=str)
+@pytest.mark.parametrize(("nodes", "edges"), [(0, 0), (3, 0), (9, 40), (1023, 1025), (2048, 512)])
+def test_planning_takes_two_launches(work, nodes, edges, dtype):
+    backend, index = backends.get_backend("triton", TRITON.device), skewed_edges(nodes, edges).to(dtype)
+    assert_same_plans(backend, index, [nodes, nodes], undirected=True)
+    assert work.launches == {"plan_keys": 1, "plan_rows": 1}
+    assert_same_plans(backend, index, [nodes + 2, nodes])
+    assert_same_plans(backend, index[:1], [nodes])
+
+
+@pytest.mark.parametrize("row", [0, 1])
+@pytest.mark.parametrize("value", [-1, 9, 2**32])
+def test_planning_finds_an_index_out_of_range(row, value):
+    index = skewed_edges(9, 40)
+    index[row, 17] = value
+    assert_same_plans(backends.get_backend("triton", TRITON.device), index, [9, 9])

@@ -15,27 +15,32 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from egat_kernels.backends.base import Kernels
-from egat_kernels.backends.primitives import (
-    LoopFill,
-    LoopRule,
-)
+from egat_kernels import activate, backends
+from egat_kernels.backends.interface import Backend
+from egat_kernels.graph.planning import new_plan
 
 from .conftest import KERNEL_BACKENDS
-from .problems import Problem, on_grid, skewed_edges, star
+from .layers.calls import standard
+from .problems import Problem, skewed_edges, star
 
 triton = pytest.importorskip("triton")
 
-from egat_kernels.backends.triton import TritonKernels, launch  # noqa: E402
-
-from .test_triton import ABSENT, CPU, GATHERS, ROOT, gather_call, plan_of, softmax_calls  # noqa: E402
+from egat_kernels.backends.triton import TritonBackend, launch  # noqa: E402
 
 pytestmark = pytest.mark.skipif("triton" not in KERNEL_BACKENDS, reason="EGAT_TEST_BACKENDS leaves Triton out")
+
+CPU = torch.device("cpu")
+# Heads of 25, 50 and 100 channels are loaded in vectors of 1, 2 and 4.
+SHAPES = {
+    80: [(25, torch.float32), (50, torch.float16), (100, torch.float32)],
+    90: [(width, dtype) for width in (25, 50, 100) for dtype in (torch.float32, torch.bfloat16)],
+}
 
 
 def without_interpreter(*arguments):
     environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
-    result = subprocess.run([sys.executable, *arguments], cwd=ROOT, env=environment, capture_output=True, text=True)
+    root = Path(__file__).parents[2]
+    result = subprocess.run([sys.executable, *arguments], cwd=root, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     return result.stdout
 
@@ -43,23 +48,30 @@ def without_interpreter(*arguments):
 def test_cpu_tensors_need_the_interpreter():
     code = """
 import pytest, torch
-from egat_kernels.backends import BackendUnavailable, kernels_for
-print(pytest.raises(BackendUnavailable, kernels_for, "triton", torch.device("cpu")).value)
+from egat_kernels.backends import BackendUnavailable, get_backend
+print(pytest.raises(BackendUnavailable, get_backend, "triton", torch.device("cpu")).value)
 """
     assert "TRITON_INTERPRET=1" in without_interpreter("-c", code)
 
 
-@pytest.mark.parametrize("capability", [80, 90])
+@pytest.mark.parametrize("capability", SHAPES)
 def test_kernels_compile_once_and_without_spills(capability):
     report = json.loads(without_interpreter("-m", __name__, str(capability)))
+    binaries = report["binaries"]
     modules = [module for name, module in sys.modules.items() if name.startswith(launch.__package__)]
-    every_kernel = {
-        value.name for module in modules for value in vars(module).values() if isinstance(value, launch.Kernel)
+    kernels = {value.name for module in modules for value in vars(module).values() if isinstance(value, launch.Kernel)}
+    assert {binary["name"] for binary in binaries} == kernels
+    assert [binary for binary in binaries if binary["stack"] or binary["atomics"] or binary["tensor_cores"]] == []
+    assert max(binary["registers"] for binary in binaries) <= 128
+    assert max(binary["shared"] for binary in binaries) <= 48 * 1024
+    assert {"spmm_kernel", "node_forward_kernel", "line_forward_kernel", "line_queries_kernel", "line_keys_kernel"} <= {
+        binary["name"] for binary in binaries if binary["loads_16_bytes"]
     }
-    assert {binary["name"] for binary in report["binaries"]} == every_kernel
-    assert [binary for binary in report["binaries"] if binary["stack"] or binary["atomics"]] == []
-    assert max(binary["shared"] for binary in report["binaries"]) <= 48 * 1024
     assert report["recompiled"] == []
+
+
+def leaves(value):
+    return [leaf for item in value for leaf in leaves(item)] if isinstance(value, tuple) else [value]
 
 
 class CompilingDriver:
@@ -88,63 +100,64 @@ class CompilingDriver:
             command = [triton.knobs.nvidia.cuobjdump.path, "--dump-resource-usage", "--dump-sass", file.name]
             listing = subprocess.run(command, capture_output=True, text=True, check=True).stdout
         registers, stack = map(int, re.search(r"REG:(\d+) STACK:(\d+)", listing).groups())
-        atomics = len(re.findall(r"\s(?:ATOM|RED)G?\.", listing))
         self.binaries.append(
-            {"name": name, "registers": registers, "stack": stack, "shared": shared, "atomics": atomics}
+            {
+                "name": name,
+                "registers": registers,
+                "stack": stack,
+                "shared": shared,
+                "atomics": bool(re.search(r"\s(?:ATOM|RED)[GS]?\.", listing)),
+                "tensor_cores": bool(re.search(r"\sHG?MMA\.", listing)),
+                "loads_16_bytes": bool(re.search(r"\sLDG\.E\.128", listing)),
+            }
         )
         return name, name, registers, stack, 1024
 
     def launcher_cls(self, source, metadata):
+        assert not any(source.attrs.values()), "the compiler must assume nothing of an argument's value"
+        pointers = {torch.float32: "*fp32", torch.bfloat16: "*bf16", torch.float16: "*fp16"}
+        pointers |= {torch.int32: "*i32", torch.int64: "*i64"}
+
+        def kind_of(value):
+            if isinstance(value, torch.Tensor):
+                return pointers[value.dtype]
+            if value is None or isinstance(value, triton.language.constexpr):
+                return "constexpr"
+            return "fp32" if isinstance(value, float) else "i32" if value < 2**31 else "i64"
+
         def check(x, y, z, stream, function, packed, described, enter, leave, *arguments):
             assert 0 < x < 2**31 and (y, z, stream) == (1, 1, 7)
-            for (name, kind), value in zip(source.signature.items(), arguments, strict=True):
-                assert kind == "constexpr" or isinstance(value, (int, float) if kind == "fp32" else int), name
-            for (index,), [(_, alignment)] in source.attrs.items():
-                assert arguments[index] % alignment == 0
+            assert list(map(kind_of, leaves(arguments))) == leaves(tuple(source.signature.values()))
 
         return check
 
 
 def compile_report(capability):
-    from egat_kernels import backends
-
     driver = CompilingDriver(capability)
     triton.runtime.driver.set_active(driver)
-    kernels = TritonKernels.__new__(TritonKernels)  # the constructor refuses the CPU, but nothing will read a tensor
-    Kernels.__init__(kernels, CPU)
-    backends.FACTORIES["triton"] = lambda device: kernels
+    backend = TritonBackend.__new__(TritonBackend)  # The constructor refuses the CPU, but nothing will read a tensor.
+    Backend.__init__(backend, CPU)
+    backends.FACTORIES["triton"] = lambda device: backend
 
-    def step(edge_index, nodes, dtype=torch.float32, **options):
-        Problem(edge_index, nodes, **options).solve("triton", dtype)
+    def egat(edge_index, nodes, width, dtype, heads=2, **options):
+        backend.plan(new_plan(backend, edge_index, [nodes, nodes], False))
+        Problem(edge_index, nodes, heads, width, width, **options).solve("triton", dtype)
+        activate(
+            torch.ones(nodes, width, dtype=dtype, requires_grad=True), "gelu", 0.5, backend="triton"
+        ).sum().backward()
 
-    hub = torch.cat([star(2100), skewed_edges(2101, 99)], dim=1), 2101
-    step(*hub, heads=4, width=50, edge_width=50)
-    step(*hub, heads=2, width=100, edge_width=100, dtype=torch.bfloat16 if capability == 80 else torch.float32)
-    options = {"heads": 4, "width": 25, "edge_width": 25, "relations": 3, "undirected": True, "loop_fill": "zeros"}
-    step(*hub, dtype=torch.float16 if capability == 80 else torch.bfloat16, **options)
+    hub = torch.cat([star(600), skewed_edges(601, 99)], dim=1), 601
+    for width, dtype in SHAPES[capability]:
+        egat(*hub, width, dtype)
+        for layer in ("gatv2", "qagnn"):
+            layer, arguments = standard(layer, *hub, 2 * width).on(SimpleNamespace(name="triton", device=CPU), dtype)
+            layer(*arguments).sum().backward()
 
-    generator = torch.Generator().manual_seed(0)
-
-    def draw(*shape, dtype=torch.float32):
-        return on_grid(*shape, generator=generator).to(dtype)
-
-    plan = plan_of()
-    for options in GATHERS[4::2]:
-        kernels.run(gather_call(draw, plan.dst, options, heads=4, width=50))
-    for call in softmax_calls(draw, plan, LoopRule.REPLACE, LoopFill.GIVEN, 4, ABSENT[capability == 80].split()):
-        kernels.run(call)
-
-    # With two heads, views into the scores change their alignment with the number of rows.
+    # Views into the scores change their alignment with the number of rows.
     known = len(driver.binaries)
     for nodes, edges in [(0, 0), (1, 0), (1, 1), (2, 1), (16, 16), (17, 32), (33, 47), (50, 4001)]:
-        step(
-            skewed_edges(nodes, edges),
-            nodes,
-            heads=2,
-            width=100,
-            edge_width=100,
-            dtype=torch.bfloat16 if capability == 80 else torch.float32,
-        )
+        for options in ({}, {"undirected": True, "heads": 3}, {"relations": 3, "loop_fill": "zeros", "slope": 1}):
+            egat(skewed_edges(nodes, edges), nodes, *SHAPES[capability][-1], **options)
     return {"binaries": driver.binaries, "recompiled": driver.binaries[known:]}
 
 

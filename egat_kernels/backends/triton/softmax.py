@@ -1,243 +1,186 @@
-"""The softmax over each group of arcs and its virtual loop, and its gradient.
+"""The softmax over each row's edges and its virtual loop, and its gradient.
 
-Both walk a group twice, and compute the logits again on the second walk: no thread reads what another has written.
+Tiles are [rows, LANES]: the lanes of a row share its edges. What belongs to a whole row is [rows, 1].
 """
 
-from typing import Any
+from typing import NamedTuple
 
 import triton
 import triton.language as tl
 
-from ..base import Kernels
-from ..primitives import Logits, LoopFill, LoopRule, Softmax, SoftmaxBackward
-from .groups import claim, extent, launch_groups, team_max, team_sum
-from .launch import Kernel, kernel
-from .maths import INFINITY, larger, leaky, leaky_rate, load_rows, look_up, store_rows
+from ..passes import LoopFill, LoopRule
+from .hubs import DeviceCSR, row_range
+from .maths import INFINITY, LOWEST, flag, leaky, leaky_rate
+from .operands import Matrix, load, look_up, store
 
 MISSING, REPLACE = tl.constexpr(LoopRule.MISSING.value), tl.constexpr(LoopRule.REPLACE.value)
 MEAN, GIVEN = tl.constexpr(LoopFill.MEAN.value), tl.constexpr(LoopFill.GIVEN.value)
+ROW_LANES = tl.constexpr(8)
+
+
+class Logits(NamedTuple):
+    """An edge's logit is LeakyReLU(row_score + col_score + edge_score)."""
+
+    rows: DeviceCSR
+    col: tl.tensor
+    edge_row: Matrix
+    row_score: Matrix
+    col_score: Matrix
+    edge_score: Matrix
+    num_loops: tl.tensor
+    loop_rule: tl.tensor
+    loop_fill: tl.tensor
+    slope: tl.tensor
+
+
+class Softmax(NamedTuple):
+    logits: Logits
+    scale: Matrix
+    weight: Matrix
+    scaled_weight: Matrix
+    edge_weight: Matrix
+
+
+class SoftmaxGrad(NamedTuple):
+    logits: Logits
+    scale: Matrix
+    weight: Matrix
+    grad_scaled_weight: Matrix
+    grad_weight: Matrix
+    grad_edge_weight: Matrix
+    grad_logit: Matrix
+    grad_row_score: Matrix
+    grad_edge_score: Matrix  # It has a row per edge, whatever `edge_row` says.
+
+
+class _Edges(NamedTuple):
+    live: tl.tensor
+    edge: tl.tensor
+    is_loop: tl.tensor
+    edge_score: tl.tensor
+    score: tl.tensor
 
 
 @triton.jit
-def _arc_scores(
-    neighbour: tl.tensor,
-    neighbour_score: tl.tensor,
-    arc_score: tl.tensor,
-    arc_index: tl.tensor,
-    base: tl.tensor,
-    arc: tl.tensor,
-    taken: tl.tensor,
-    head: tl.tensor,
-    H: tl.constexpr,
-) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
-    """The arcs' scores before LeakyReLU, their own terms in those, and their neighbours."""
-    other = look_up(neighbour, arc, taken)
-    term = load_rows(arc_score, look_up(arc_index, arc, taken), H, head, taken)
-    return base + load_rows(neighbour_score, other, H, head, taken) + term, term, other
-
-
-@triton.jit
-def _loop_score(
-    neighbour_score: tl.tensor,
-    arc_score: tl.tensor,
-    arc_index: tl.tensor,
-    base: tl.tensor,
-    row: tl.tensor,
-    arcs: tl.tensor,
-    looped: tl.tensor,
-    mean: tl.tensor,
-    head: tl.tensor,
-    H: tl.constexpr,
-    FILL: tl.constexpr,
+def _score(
+    p: Logits, head: tl.tensor, row: tl.tensor, col: tl.tensor, of_edge: tl.tensor, live: tl.tensor
 ) -> tl.tensor:
-    score = base + load_rows(neighbour_score, row, H, head, looped)
-    if FILL == MEAN:
-        score += mean
-    elif FILL == GIVEN:
-        score += load_rows(arc_score, look_up(arc_index, arcs + row, looped), H, head, looped)
-    return score
+    return load(p.row_score, row, head, row < p.rows.num_rows) + load(p.col_score, col, head, live) + of_edge
 
 
 @triton.jit
-def _share(size: tl.tensor, FILL: tl.constexpr) -> tl.tensor:
-    """Each real arc's share in the virtual loop's edge feature."""
-    return tl.where(size > 0, 1.0 / size.to(tl.float32), 0.0) if FILL == MEAN else 0.0
+def _edges(p: Logits, head: tl.tensor, row: tl.tensor, first: tl.tensor, end: tl.tensor, LANES: tl.constexpr) -> _Edges:
+    position = first + tl.arange(0, LANES)[None, :]
+    live = position < end
+    edge = tl.load(p.rows.perm + position, live, 0)
+    col, edge_score = tl.load(p.col + edge, live, -1), load(p.edge_score, look_up(p.edge_row, edge, live), head, live)
+    return _Edges(live, edge, col == row, edge_score, _score(p, head, row, col, edge_score, live))
 
 
 @triton.jit
-def _finite(peak: tl.tensor) -> tl.tensor:
-    """What to subtract from logits: a lane that has seen none must not compute inf - inf."""
-    return tl.where(peak == -INFINITY, 0.0, peak)
+def _logit(p: Logits, edges: _Edges) -> tl.tensor:
+    is_replaced = edges.is_loop & flag(p.loop_rule == REPLACE)
+    return tl.where(edges.live & ~is_replaced, leaky(edges.score, p.slope), -INFINITY)
 
 
-@kernel()
-def _softmax(
-    key: tl.tensor,
-    ptr: tl.tensor,
-    members: tl.tensor,
-    neighbour: tl.tensor,
-    row_score: tl.tensor,
-    neighbour_score: tl.tensor,
-    arc_score: tl.tensor,
-    arc_index: tl.tensor,
-    weight: tl.tensor,
-    edge_weight: tl.tensor,
-    groups: tl.int32,
-    watchers: tl.int32,
-    arcs: tl.int32,
-    loops: tl.int32,
-    slope: tl.float32,
-    H: tl.constexpr,
-    RULE: tl.constexpr,
-    FILL: tl.constexpr,
-    LONG: tl.constexpr,
-    LANES: tl.constexpr,
-    TEAM: tl.constexpr,
-    HEADS: tl.constexpr,
-) -> None:
-    busy, team, row, head, rank, live = claim(key, ptr, members, groups, watchers, H, LONG, LANES, TEAM, HEADS)
-    if busy:
-        begin, size, live = extent(ptr, row, live, team, LONG, TEAM)
-        base, longest, share = load_rows(row_score, row, H, head, live), tl.max(size), _share(size, FILL)
-        looped = live & (row < loops)
-
-        # Each lane keeps an online softmax of its own, so that the lanes meet only after the walk.
-        totals = tl.full((LANES,), 0.0, tl.float32)
-        terms, peaks, real_loops = totals, totals - INFINITY, totals
-        for start in range(0, longest, team):
-            taken = start + rank < size
-            arc = tl.load(members + begin + start + rank, taken, 0)
-            score, term, other = _arc_scores(
-                neighbour, neighbour_score, arc_score, arc_index, base, arc, taken, head, H
-            )
-            counts = taken & (other != row) if RULE == REPLACE else taken
-            logit = tl.where(counts, leaky(score, slope), -INFINITY)
-            higher = larger(peaks, logit)
-            totals = totals * tl.exp(peaks - _finite(higher)) + tl.exp(logit - _finite(higher))
-            peaks = higher
-            terms += term
-            real_loops = tl.where(taken & (other == row), 1.0, real_loops)
-
-        mean = team_sum(terms, team, TEAM, HEADS) * share
-        loop_score = _loop_score(neighbour_score, arc_score, arc_index, base, row, arcs, looped, mean, head, H, FILL)
-        loop_counts = looped & (team_sum(real_loops, team, TEAM, HEADS) == 0) if RULE == MISSING else looped
-        loop_logit = tl.where(loop_counts, leaky(loop_score, slope), -INFINITY)
-        peak = _finite(larger(team_max(peaks, team, TEAM, HEADS), loop_logit))
-        loop_weight = tl.exp(loop_logit - peak)
-        scale = 1.0 / (team_sum(totals * tl.exp(peaks - peak), team, TEAM, HEADS) + loop_weight)
-        loop_weight *= scale
-        store_rows(weight, arcs + row, H, head, looped & (rank == 0), loop_weight)
-
-        for start in range(0, longest, team):
-            taken = start + rank < size
-            arc = tl.load(members + begin + start + rank, taken, 0)
-            score, term, other = _arc_scores(
-                neighbour, neighbour_score, arc_score, arc_index, base, arc, taken, head, H
-            )
-            counts = taken & (other != row) if RULE == REPLACE else taken
-            alpha = tl.exp(tl.where(counts, leaky(score, slope), -INFINITY) - peak) * scale
-            store_rows(weight, arc, H, head, taken, alpha)
-            store_rows(edge_weight, arc, H, head, taken, alpha + loop_weight * share)
+@triton.jit
+def _share(p: Logits, degree: tl.tensor, value: tl.tensor) -> tl.tensor:
+    """``value`` times the share of each real edge in the virtual loop's edge feature."""
+    return tl.where(flag(p.loop_fill == MEAN) & (degree > 0), value / degree, 0.0)
 
 
-@kernel()
-def _softmax_backward(
-    key: tl.tensor,
-    ptr: tl.tensor,
-    members: tl.tensor,
-    neighbour: tl.tensor,
-    row_score: tl.tensor,
-    neighbour_score: tl.tensor,
-    arc_score: tl.tensor,
-    arc_index: tl.tensor,
-    weight: tl.tensor,
-    grad_weight: tl.tensor,
-    grad_edge_weight: tl.tensor,
-    grad_logit: tl.tensor,
-    grad_row_score: tl.tensor,
-    grad_arc_score: tl.tensor,
-    groups: tl.int32,
-    watchers: tl.int32,
-    arcs: tl.int32,
-    loops: tl.int32,
-    slope: tl.float32,
-    H: tl.constexpr,
-    FILL: tl.constexpr,
-    LONG: tl.constexpr,
-    LANES: tl.constexpr,
-    TEAM: tl.constexpr,
-    HEADS: tl.constexpr,
-) -> None:
-    busy, team, row, head, rank, live = claim(key, ptr, members, groups, watchers, H, LONG, LANES, TEAM, HEADS)
-    if busy:
-        begin, size, live = extent(ptr, row, live, team, LONG, TEAM)
-        base, longest, share = load_rows(row_score, row, H, head, live), tl.max(size), _share(size, FILL)
-        looped = live & (row < loops)
-
-        deltas = tl.full((LANES,), 0.0, tl.float32)
-        terms, edge_grads, totals = deltas, deltas, deltas
-        for start in range(0, longest, team):
-            taken = start + rank < size
-            arc = tl.load(members + begin + start + rank, taken, 0)
-            edge_grad = load_rows(grad_edge_weight, arc, H, head, taken)
-            deltas += load_rows(weight, arc, H, head, taken) * (load_rows(grad_weight, arc, H, head, taken) + edge_grad)
-            if FILL == MEAN:
-                edge_grads += edge_grad
-                terms += load_rows(arc_score, look_up(arc_index, arc, taken), H, head, taken)
-
-        mean = team_sum(terms, team, TEAM, HEADS) * share
-        loop_score = _loop_score(neighbour_score, arc_score, arc_index, base, row, arcs, looped, mean, head, H, FILL)
-        loop_weight = load_rows(weight, arcs + row, H, head, looped)
-        loop_grad = load_rows(grad_weight, arcs + row, H, head, looped)
-        if FILL == MEAN:
-            loop_grad += team_sum(edge_grads, team, TEAM, HEADS) * share
-        delta = team_sum(deltas, team, TEAM, HEADS) + tl.where(looped, loop_weight * loop_grad, 0.0)
-        loop_grad = tl.where(looped, loop_weight * (loop_grad - delta) * leaky_rate(loop_score, slope), 0.0)
-        store_rows(grad_logit, arcs + row, H, head, looped & (rank == 0), loop_grad)
-
-        for start in range(0, longest, team):
-            taken = start + rank < size
-            arc = tl.load(members + begin + start + rank, taken, 0)
-            score = _arc_scores(neighbour, neighbour_score, arc_score, arc_index, base, arc, taken, head, H)[0]
-            grad = load_rows(grad_weight, arc, H, head, taken) + load_rows(grad_edge_weight, arc, H, head, taken)
-            grad = load_rows(weight, arc, H, head, taken) * (grad - delta) * leaky_rate(score, slope)
-            store_rows(grad_logit, arc, H, head, taken, grad)
-            store_rows(grad_arc_score, arc, H, head, taken, grad + loop_grad * share)
-            totals += tl.where(taken, grad, 0.0)
-        total = team_sum(totals, team, TEAM, HEADS) + loop_grad
-        store_rows(grad_row_score, row, H, head, live & (rank == 0), total)
+@triton.jit
+def _loop_score(p: Logits, head: tl.tensor, row: tl.tensor, live: tl.tensor, mean: tl.tensor) -> tl.tensor:
+    is_given = live & flag(p.loop_fill == GIVEN)
+    given = load(p.edge_score, look_up(p.edge_row, p.rows.nnz + row, is_given), head, is_given)
+    return _score(p, head, row, row, given + mean, live)
 
 
-def _launch(function: Kernel, logits: Logits, **arguments: Any) -> None:
-    launch_groups(
-        function,
-        logits.rows,
-        arguments["weight"].shape[-1],
-        neighbour=logits.neighbour,
-        row_score=logits.row_score,
-        neighbour_score=logits.neighbour_score,
-        arc_score=logits.arc_score,
-        arc_index=logits.arc_index,
-        arcs=logits.rows.arc.shape[0],
-        loops=logits.loops,
-        slope=logits.slope,
-        FILL=int(logits.fill),
-        **arguments,
-    )
+@triton.jit
+def _row_sum(lanes: tl.tensor) -> tl.tensor:
+    return tl.sum(lanes, 1, keep_dims=True)
 
 
-def softmax(kernels: Kernels, call: Softmax) -> None:
-    _launch(_softmax, call.logits, weight=call.weight, edge_weight=call.edge_weight, RULE=int(call.logits.rule))
+@triton.jit
+def _store_weight(p: Softmax, edge: tl.tensor, head: tl.tensor, live: tl.tensor, weight: tl.tensor) -> None:
+    store(p.weight, edge, head, live, weight)
+    store(p.scaled_weight, edge, head, live, weight * load(p.scale, edge, head, live))
 
 
-def softmax_backward(kernels: Kernels, call: SoftmaxBackward) -> None:
-    _launch(
-        _softmax_backward,
-        call.logits,
-        weight=call.weight,
-        grad_weight=call.grad_weight,
-        grad_edge_weight=call.grad_edge_weight,
-        grad_logit=call.grad_logit,
-        grad_row_score=call.grad_row_score,
-        grad_arc_score=call.grad_arc_score,
-    )
+@triton.jit
+def softmax_rows(p: Softmax, head: tl.tensor, row: tl.tensor, live: tl.tensor, LANES: tl.constexpr) -> None:
+    logits = p.logits
+    begin, end = row_range(logits.rows, row, live)
+    longest = tl.max(end - begin)
+
+    # Each lane keeps a running softmax of its own.
+    zeros = tl.full((row.shape[0], LANES), 0.0, tl.float32)
+    lane_max, total, edge_score_sum, real_loops = zeros + LOWEST, zeros, zeros, zeros
+    for step in range(0, longest, LANES):
+        edges = _edges(logits, head, row, begin + step, end, LANES)
+        logit = _logit(logits, edges)
+        new_max = tl.maximum(lane_max, logit)
+        lane_max, total = new_max, total * tl.exp(lane_max - new_max) + tl.exp(logit - new_max)
+        edge_score_sum += edges.edge_score
+        real_loops += edges.is_loop.to(tl.float32)
+
+    has_loop = live & (row < logits.num_loops)
+    uses_loop = has_loop & (flag(logits.loop_rule != MISSING) | (_row_sum(real_loops) == 0))
+    loop_score = _loop_score(logits, head, row, has_loop, _share(logits, end - begin, _row_sum(edge_score_sum)))
+    loop_logit = tl.where(uses_loop, leaky(loop_score, logits.slope), -INFINITY)
+    max_logit = tl.maximum(tl.max(lane_max, 1, keep_dims=True), loop_logit)
+    loop_weight = tl.exp(loop_logit - max_logit)
+    inverse = 1 / (_row_sum(total * tl.exp(lane_max - max_logit)) + loop_weight)
+    _store_weight(p, logits.rows.nnz + row, head, has_loop, loop_weight * inverse)
+
+    loop_share = _share(logits, end - begin, loop_weight * inverse)
+    for step in range(0, longest, LANES):
+        edges = _edges(logits, head, row, begin + step, end, LANES)
+        weight = tl.exp(_logit(logits, edges) - max_logit) * inverse
+        _store_weight(p, edges.edge, head, edges.live, weight)
+        store(p.edge_weight, edges.edge, head, edges.live, weight + loop_share)
+    tl.debug_barrier()  # Other threads read these weights.
+
+
+@triton.jit
+def _grad_of_weight(p: SoftmaxGrad, edge: tl.tensor, head: tl.tensor, live: tl.tensor, rest: tl.tensor) -> tl.tensor:
+    """The explicit FMA gives it the same bits in both loops."""
+    scale = tl.where(p.scale.stride >= 0, load(p.scale, edge, head, live), 1.0)
+    return tl.fma(load(p.grad_scaled_weight, edge, head, live), scale, load(p.grad_weight, edge, head, live) + rest)
+
+
+@triton.jit
+def softmax_grad_rows(p: SoftmaxGrad, head: tl.tensor, row: tl.tensor, live: tl.tensor, LANES: tl.constexpr) -> None:
+    logits = p.logits
+    begin, end = row_range(logits.rows, row, live)
+    longest = tl.max(end - begin)
+
+    zeros = tl.full((row.shape[0], LANES), 0.0, tl.float32)
+    lane_delta, edge_score_sum, edge_grad_sum = zeros, zeros, zeros
+    for step in range(0, longest, LANES):
+        edges = _edges(logits, head, row, begin + step, end, LANES)
+        edge_grad = load(p.grad_edge_weight, edges.edge, head, edges.live)
+        grad = _grad_of_weight(p, edges.edge, head, edges.live, edge_grad)
+        lane_delta += load(p.weight, edges.edge, head, edges.live) * grad
+        edge_score_sum += edges.edge_score
+        edge_grad_sum += edge_grad
+
+    loop, has_loop = logits.rows.nnz + row, live & (row < logits.num_loops)
+    loop_weight = load(p.weight, loop, head, has_loop)
+    loop_grad = _grad_of_weight(p, loop, head, has_loop, _share(logits, end - begin, _row_sum(edge_grad_sum)))
+    delta = _row_sum(lane_delta) + loop_weight * loop_grad
+    loop_score = _loop_score(logits, head, row, has_loop, _share(logits, end - begin, _row_sum(edge_score_sum)))
+    loop_grad = tl.where(has_loop, loop_weight * (loop_grad - delta) * leaky_rate(loop_score, logits.slope), 0.0)
+    store(p.grad_logit, loop, head, has_loop, loop_grad)
+
+    loop_share, total = _share(logits, end - begin, loop_grad), zeros
+    for step in range(0, longest, LANES):
+        edges = _edges(logits, head, row, begin + step, end, LANES)
+        edge_grad = load(p.grad_edge_weight, edges.edge, head, edges.live)
+        grad = _grad_of_weight(p, edges.edge, head, edges.live, edge_grad) - delta
+        grad *= load(p.weight, edges.edge, head, edges.live) * leaky_rate(edges.score, logits.slope)
+        store(p.grad_logit, edges.edge, head, edges.live, grad)
+        store(p.grad_edge_score, edges.edge, head, edges.live, grad + loop_share)
+        total += tl.where(edges.live, grad, 0.0)
+    store(p.grad_row_score, row, head, live, _row_sum(total) + loop_grad)
+    tl.debug_barrier()  # Other threads read these gradients.

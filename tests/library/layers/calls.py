@@ -35,7 +35,9 @@ def floats(tree):
 def results(layer, args, kwargs=None, forward=None):
     """Everything that a call returns, then the gradient of every input and parameter."""
     torch.manual_seed(1)
-    outputs = [out for out in tree_leaves((layer if forward is None else forward)(*args, **(kwargs or {}))) if out is not None]
+    outputs = [
+        out for out in tree_leaves((layer if forward is None else forward)(*args, **(kwargs or {}))) if out is not None
+    ]
     generator = torch.Generator().manual_seed(2)
     losses = [(out * torch.randn(out.shape, generator=generator).to(out)).sum() for out in floats(outputs)]
     leaves = [leaf for leaf in (*floats(args), *layer.parameters()) if leaf.requires_grad]

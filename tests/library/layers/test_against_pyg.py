@@ -143,7 +143,7 @@ def test_both_forms_of_unweighted_gcn(most_unsorted, flow, loops, bias, width, m
 def test_hubs(kernel, name):
     nodes = kernel.scaled(300, 40, 12)
     with kernel.tuned(kernel.emulated):
-      standard(name, single_loops(skewed_edges(nodes, kernel.scaled(4000, 700, 100))), nodes, width=50).check(kernel)
+        standard(name, single_loops(skewed_edges(nodes, kernel.scaled(4000, 700, 100))), nodes, width=50).check(kernel)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16], ids=str)

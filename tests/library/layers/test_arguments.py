@@ -103,7 +103,9 @@ def build_all(count):
     ]
 
 
-@pytest.mark.parametrize("count", [np.int64, np.int32, lambda n: torch.arange(n).max() + 1], ids=["int64", "int32", "tensor"])
+@pytest.mark.parametrize(
+    "count", [np.int64, np.int32, lambda n: torch.arange(n).max() + 1], ids=["int64", "int32", "tensor"]
+)
 def test_counts_from_numpy_and_tensors(count):
     for (layer, args), (plain, plain_args) in zip(build_all(count), build_all(int), strict=True):
         assert_all_close(results(layer.double(), args), results(plain.double(), plain_args), torch.float64)
@@ -116,7 +118,9 @@ def test_the_graph_mask_explainer_finds_pygs_mask(kind):
 
     def explain(model):
         torch.manual_seed(0)
-        explainer = Explainer(model, GraphMaskExplainer(2, epochs=2, log=False), "model", config, "attributes", "object")
+        explainer = Explainer(
+            model, GraphMaskExplainer(2, epochs=2, log=False), "model", config, "attributes", "object"
+        )
         return explainer(x, edge_index).edge_mask, model(x, edge_index)
 
     model = kind(6, 6, 2, add_self_loops=False)
@@ -125,7 +129,9 @@ def test_the_graph_mask_explainer_finds_pygs_mask(kind):
     torch.testing.assert_close(ours, explain(model))
 
 
-@pytest.mark.parametrize(("act", "module"), [(None, torch.nn.Identity()), (torch.tanh, torch.nn.Tanh()), ("swish", torch.nn.SiLU())])
+@pytest.mark.parametrize(
+    ("act", "module"), [(None, torch.nn.Identity()), (torch.tanh, torch.nn.Tanh()), ("swish", torch.nn.SiLU())]
+)
 def test_the_stacks_activation_may_be_a_function_or_none(act, module):
     args, outputs = small("gat").inputs(torch.float32), []
     for activation in (act, module):

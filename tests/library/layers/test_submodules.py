@@ -37,7 +37,9 @@ CHANGES = {
     "bias": with_bias,
     "hook": lambda lin: lin.register_forward_hook(lambda module, inputs, output: output.tanh()),
     "pre-hook": lambda lin: lin.register_forward_pre_hook(lambda module, inputs: inputs[0].sin()),
-    "MLP": lambda lin: torch.nn.Sequential(lin, torch.nn.Tanh(), torch.nn.Linear(len(lin.weight), len(lin.weight))).double(),
+    "MLP": lambda lin: torch.nn.Sequential(
+        lin, torch.nn.Tanh(), torch.nn.Linear(len(lin.weight), len(lin.weight))
+    ).double(),
     "statistics": lambda lin: torch.nn.Sequential(lin, Centred()),
     "dropout": lambda lin: torch.nn.Sequential(torch.nn.Dropout(0.3), lin),
     "parametrisation": parametrizations.weight_norm,

@@ -1,0 +1,166 @@
+"""The walk along a CSR's rows that passes are built from: a sparse-dense product, dot products on the edges, or both.
+
+A program takes one head of a run of rows. Their edges are one run of ``perm``, which it loads a tile at a time, however
+they divide among the rows. A product with the tile's weights, masked by row, then sums them.
+"""
+
+from typing import NamedTuple
+
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from ..csr import CSR
+from .hubs import DONE, DeviceCSR, device_csr, is_hub, members, next_position, row_range, slots_of
+from .maths import add_rows, flag, leaky, leaky_rate
+from .operands import (
+    Layout,
+    Matrix,
+    absent,
+    index_of,
+    layout_of,
+    load,
+    load_row,
+    load_rows,
+    look_up,
+    matrix,
+    store,
+    store_rows,
+)
+from .tuning import TUNING
+
+
+class SpMM(NamedTuple):
+    """With ``m = x[col[edge]] + z[z_row[edge]]``, over each row's edges and its virtual loop::
+
+        out[row] = Σ weight[edge] · m        dots[edge] = m · y[row]
+
+    With ``gatv2`` and LeakyReLU ``f``, ``out`` sums ``f'(m + y[row])``, and ``dots`` is ``att · f(m + y[row])``.
+    """
+
+    rows: DeviceCSR
+    num_loops: tl.tensor
+    col: Matrix
+    z_row: Matrix
+    x: Matrix
+    y: Matrix
+    z: Matrix
+    att: Matrix
+    out: Matrix
+    weight: Matrix
+    dots: Matrix
+    accumulate_dots: tl.tensor
+    gatv2: tl.tensor
+    slope: tl.tensor
+    chunk_sums: Matrix  # [slots, H·C] in float32; see hub_sums.py
+
+    def features(self) -> tuple[Matrix, ...]:
+        return self.x, self.y, self.z, self.att, self.out
+
+
+def spmm_of(
+    rows: CSR,
+    num_loops: int,
+    col: Tensor | None,
+    x: Tensor,
+    weight: Tensor | None,
+    out: Tensor | None,
+    *,
+    y: Tensor | None = None,
+    z: Tensor | None = None,
+    z_row: Tensor | None = None,
+    att: Tensor | None = None,
+    dots: Tensor | None = None,
+    accumulate_dots: bool = False,
+    gatv2_slope: float | None = None,
+) -> SpMM:
+    return SpMM(
+        rows=device_csr(rows, TUNING.sum_chunk),
+        num_loops=num_loops,
+        col=index_of(col),
+        z_row=index_of(z_row),
+        x=matrix(x),
+        y=matrix(y, x.dtype),
+        z=matrix(z, x.dtype),
+        att=matrix(att),
+        out=matrix(out, x.dtype),
+        weight=matrix(weight),
+        dots=matrix(dots),
+        accumulate_dots=int(accumulate_dots),
+        gatv2=int(gatv2_slope is not None),
+        slope=float(gatv2_slope or 0),
+        chunk_sums=absent(),
+    )
+
+
+def row_layout(heads: int, *steps: SpMM) -> Layout:
+    features = [operand for step in steps for operand in step.features()]
+    return layout_of(heads, steps[0].x.data.shape[1] // heads, TUNING.sum_rows, TUNING.sum_columns, *features)
+
+
+@triton.jit
+def walk_edges(
+    p: SpMM,
+    layout: Layout,
+    head: tl.tensor,
+    panel: tl.tensor,
+    row: tl.tensor,
+    begin: tl.tensor,
+    end: tl.tensor,
+    with_loop: tl.tensor,
+) -> tl.tensor:
+    """Walks the given positions of [ROWS] rows, and their virtual loops if ``with_loop``.
+
+    It stores the dots, and returns the sums, [ROWS, CHANNELS].
+    """
+    # Positions are shifted here, to make room for each virtual loop after its row's edges.
+    shift = tl.minimum(row, p.num_loops)
+    begin, end = begin + shift, end + shift + (with_loop & (row < p.num_loops)).to(tl.int32)
+    sums = tl.full((layout.ROWS, layout.CHANNELS), 0.0, tl.float32)
+    cursor = next_position(begin, end, 0)
+    while cursor < DONE:
+        shifted = cursor + tl.arange(0, layout.COLUMNS)
+        cursor = next_position(begin, end, cursor + layout.COLUMNS)
+        member = members(begin, end, shifted)  # [ROWS, COLUMNS]
+        edge_row = tl.max(tl.where(member, row[:, None], -1), 0)  # [COLUMNS]
+        live, position = edge_row >= 0, shifted - tl.minimum(edge_row, p.num_loops)
+        edge = tl.load(p.rows.perm + position, live & (position < p.rows.nnz), 0)
+        edge = tl.where(position == tl.load(p.rows.rowptr + edge_row + 1, live, 0), p.rows.nnz + edge_row, edge)
+
+        weight = tl.where(p.weight.stride >= 0, load(p.weight, edge, head, live), 1.0)
+        message = load_rows(p.x, layout, head, panel, look_up(p.col, edge, live), live)  # [COLUMNS, CHANNELS]
+        if p.z.stride >= 0:
+            message += load_rows(p.z, layout, head, panel, look_up(p.z_row, edge, live), live)
+        if p.y.stride >= 0:
+            y = load_rows(p.y, layout, head, panel, edge_row, live)
+            if p.gatv2 != 0:
+                products = leaky(message + y, p.slope) * load_row(p.att, layout, head, panel, 0)
+                message = leaky_rate(message + y, p.slope)
+            else:
+                products = message * y
+            earlier = load(p.dots, edge, head, live & flag(panel + p.accumulate_dots > 0))
+            store(p.dots, edge, head, live, earlier + tl.sum(products, 1))
+        if p.out.stride >= 0:
+            sums = add_rows(sums, member, weight[None, :], message)
+    tl.debug_barrier()  # Other threads read these dots.
+    return sums
+
+
+@triton.jit
+def spmm_rows(p: SpMM, layout: Layout, head: tl.tensor, row: tl.tensor) -> None:
+    """Finishes [ROWS] rows. Of a hub, it only adds up the chunks' sums, in order."""
+    live = row < p.rows.num_rows
+    for panel in tl.range(layout.panels, disable_licm=True):
+        begin, end = row_range(p.rows, row, live)
+        hub = is_hub(p.rows, begin, end)
+        sums = walk_edges(p, layout, head, panel, row, begin, tl.where(hub, begin, end), live & ~hub)
+        if p.chunk_sums.stride >= 0:
+            first_slot, end_slot = slots_of(begin, tl.where(hub, end, begin), p.rows.chunk)
+            cursor = next_position(first_slot, end_slot, 0)
+            while cursor < DONE:
+                slot = cursor + tl.arange(0, layout.COLUMNS)
+                cursor = next_position(first_slot, end_slot, cursor + layout.COLUMNS)
+                member = members(first_slot, end_slot, slot)
+                is_written = tl.max(member.to(tl.int32), 0) > 0
+                sums = add_rows(sums, member, 1.0, load_rows(p.chunk_sums, layout, head, panel, slot, is_written))
+        store_rows(p.out, layout, head, panel, row, live, sums)
