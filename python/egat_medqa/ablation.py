@@ -16,6 +16,7 @@ from .reports import Results, accuracy_plot, curves_plot, table
 from .run_folder import LOCK
 from .run_record import (
     CHECKED_BY_CONTENT,
+    FORMAT_1_SETTINGS,
     METRICS,
     METRICS_FORMAT,
     NO_EFFECT_ON_RESULTS,
@@ -64,9 +65,9 @@ _PLOTS = {"accuracy.png": accuracy_plot, "curves.png": curves_plot}
 
 
 def inherited(out: Path) -> dict[str, Any]:
-    """A grid goes on with the linker that it began with, so that its runs stay comparable."""
+    """A grid goes on with the linker and the embeddings that it began with, so that its runs stay comparable."""
     record = min(out.glob(f"*/seed-*/{RECORD}"), default=None)
-    return {"linker_version": read_config(record.parent).linker_version} if record else {}
+    return read_config(record.parent).model_dump(include=set(FORMAT_1_SETTINGS)) if record else {}
 
 
 def ablate(base: Config, variants: Mapping[str, Mapping[str, Any]], seeds: Sequence[int], out: Path) -> str:

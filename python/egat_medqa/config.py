@@ -39,6 +39,9 @@ class DataSettings(_Settings):
     context: Annotated[
         Literal["split", "joint"], _about("Encode the question and each option apart, or as one pair per option.")
     ] = "split"
+    fast_embedding: Annotated[
+        bool, _about("Embed the training split in bfloat16, on a CPU and with an encoder that suit it.")
+    ] = True
     linker_version: Annotated[
         int, _about("The rules that link words to entities. 1 is those of release 0.2.0.", ge=1, le=2)
     ] = 2

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import pickle
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,12 +14,19 @@ import transformers
 from safetensors import SafetensorError
 from torch import Tensor, nn
 
+from egat_kernels import fast_products
+
 from .errors import InputError
 from .progress import progress_bar
 from .storage import cached_arrays, digest
 
 Text = str | tuple[str, str]
 """One text, or a question with one of its options."""
+
+BATCH_TOKENS = 1536
+"""Padding included. A batch of this size keeps its states in a processor's cache."""
+PROBE_TEXTS, PROBE_COSINE = 32, 0.99995
+"""Texts are embedded in bfloat16 only if so many of them stay this close to their float32 vectors."""
 
 
 class Pretrained(nn.Module):
@@ -94,19 +101,42 @@ class Encoder(Pretrained):
         states = model(**tokens).last_hidden_state
         return nn.functional.normalize((states * tokens["attention_mask"].unsqueeze(-1)).sum(1).float(), dim=1)
 
+    @property
+    def has_fast_bfloat16(self) -> bool:
+        return self.model.device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
     @torch.no_grad()
-    def embed(self, texts: Sequence[Text], description: str | None = None) -> np.ndarray:
-        """[len(texts), width]. A `description` turns the progress bar on."""
-        # Texts of like length share a batch, and a repeated text is embedded once.
-        unique = sorted(dict.fromkeys(texts), key=lambda text: len("".join(text)))
-        vectors = np.empty((len(unique), self.width), np.float32)
-        for start in progress_bar(range(0, len(unique), 16), description):
-            vectors[start : start + 16] = self(unique[start : start + 16]).cpu().numpy()
-        row = {text: i for i, text in enumerate(unique)}
+    def embed(self, texts: Sequence[Text], description: str | None = None, *, bfloat16: bool = False) -> np.ndarray:
+        """[len(texts), width]. A `description` turns the progress bar on. A repeated text is embedded once."""
+        row = {text: i for i, text in enumerate(dict.fromkeys(texts))}
+        unique, vectors = list(row), np.empty((len(row), self.width), np.float32)
+        with fast_products(), torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
+            for rows in progress_bar(list(self._batches(unique)), description):
+                vectors[rows] = self([unique[i] for i in rows]).cpu().numpy()
         return vectors[[row[text] for text in texts]]
 
-    def embed_cached(self, texts: Sequence[Text], description: str) -> np.ndarray:
-        """`embed`, memory-mapped from the cache."""
-        key = [self.fingerprint, texts]
-        arrays = cached_arrays("embeddings-v1", key, ["vectors"], lambda: {"vectors": self.embed(texts, description)})
-        return arrays["vectors"]
+    def _batches(self, texts: list[Text]) -> Iterator[np.ndarray]:
+        """The rows of each batch. Texts of like length share one, so that little is padding."""
+        lengths = [
+            len(ids)
+            for start in range(0, len(texts), 1024)
+            for ids in self.tokenizer(texts[start : start + 1024], truncation=True, max_length=self.max_tokens).input_ids
+        ]
+        rows = np.argsort(lengths, kind="stable")[::-1]
+        budget = BATCH_TOKENS if self.model.device.type == "cpu" else 8 * BATCH_TOKENS
+        while len(rows):
+            batch, rows = np.split(rows, [max(budget // max(lengths[rows[0]], 1), 1)])
+            yield batch
+
+    def _tolerates_bfloat16(self, texts: Sequence[Text]) -> bool:
+        probe = texts[:: len(texts) // PROBE_TEXTS + 1]
+        return bool(((self.embed(probe) * self.embed(probe, bfloat16=True)).sum(1) > PROBE_COSINE).all())
+
+    def embed_cached(self, texts: Sequence[Text], description: str, *, bfloat16: bool = False) -> np.ndarray:
+        """`embed`, memory-mapped from the cache. `bfloat16` is followed only where it hardly moves the vectors."""
+
+        def compute() -> dict[str, np.ndarray]:
+            return {"vectors": self.embed(texts, description, bfloat16=bfloat16 and self._tolerates_bfloat16(texts))}
+
+        kind = "embeddings-bfloat16-v1" if bfloat16 else "embeddings-v1"
+        return cached_arrays(kind, [self.fingerprint, texts], ["vectors"], compute)["vectors"]

@@ -56,22 +56,34 @@ class GraphNetwork(nn.Module):
                 x, edge_index, _, edge_type, _ = egat_kernels.lift_edges(x, edge_index, table, edge_type=edge_type)
         return x, Graph(edge_index, len(x), edge_type=edge_type, num_relations=self.num_edge_types), table
 
-    def forward(self, x: Tensor, batch: Batch) -> Tensor:
+    def forward(self, x: Tensor, batch: Batch, nodes: Tensor | None = None) -> Tensor:
+        """The states of `nodes`, or of all the batch's nodes."""
         s, count = self.settings, len(x)
         x, graph, table = self.inputs(x, batch)
         edge_type = graph.edge_type
+        if nodes is None and s.lift_edges:
+            nodes = torch.arange(count, device=x.device)
         if s.gnn == "egat":
-            return self.egat(x, graph, table, edge_type=edge_type)[:count]
+            return self.egat(x, graph, table, edge_type=edge_type, nodes=nodes)
         extra: tuple[Tensor | None, ...] = (edge_type,) if s.gnn == "rgcn" else ()
         if s.gnn == "qagnn":
             lifted = (0, len(x) - count)
             node_type = nn.functional.pad(batch.node_type, lifted, value=NodeType.OTHER)
             graph = cast(layers.QAGNNConv, self.convs[0]).plan(graph, edge_type, node_type)
             extra = (None, None, nn.functional.pad(batch.relevance[:, 0], lifted).to(x.dtype))
+
+        def read(features: Tensor) -> Tensor:
+            return features if nodes is None else features.index_select(0, nodes)
+
+        def activate(features: Tensor) -> Tensor:
+            return egat_kernels.activate(features, "gelu", s.dropout, self.training, backend=s.backend)
+
+        *inner, last = self.convs
         states = []
-        for conv in self.convs:
-            x = nn.functional.dropout(nn.functional.gelu(conv(x, graph, *extra)), s.dropout, self.training)
-            states.append(x[:count])
+        for conv in inner:
+            x = activate(conv(x, graph, *extra))
+            states.append(read(x))
+        states.append(activate(read(last(x, graph, *extra))))
         if s.merge == "cat":
             return torch.cat(states, dim=1)
         return torch.stack(states).sum(0) / (len(states) if s.merge == "mean" else 1)

@@ -49,8 +49,7 @@ class QAModel(nn.Module):
         context = self.encode_context(batch)
         parts = [nn.functional.gelu(context)]
         if self.gnn is not None:
-            states = self.gnn(self.node_features(batch, context), batch)
-            parts += [states.index_select(0, batch.context_node), self._pool(states, context, batch)]
+            parts += self._read_graph(self.gnn, context, batch)
         return self.head(torch.cat(parts, dim=1)).squeeze(1)
 
     def encode_context(self, batch: Batch) -> Tensor:
@@ -84,10 +83,14 @@ class QAModel(nn.Module):
     def _drop_text(self, vectors: Tensor) -> Tensor:
         return nn.functional.dropout(vectors, self.config.text_dropout, self.training)
 
-    def _pool(self, states: Tensor, context: Tensor, batch: Batch) -> Tensor:
-        options, count = batch.node_option, len(context)
+    def _read_graph(self, gnn: GraphNetwork, context: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Per option: its context node's state, and its pooled subgraph."""
+        x, options, count = self.node_features(batch, context), batch.node_option, len(context)
         if self.query is None:
-            nodes = (batch.node_type == NodeType.ANSWER).nonzero().squeeze(1)  # a host sync
-            return scatter(states.index_select(0, nodes), options[nodes], 0, count, "mean")
+            answers = (batch.node_type == NodeType.ANSWER).nonzero().squeeze(1)  # a host sync
+            states = gnn(x, batch, torch.cat([batch.context_node, answers]))
+            return states[:count], scatter(states[count:], options[answers], 0, count, "mean")
+        states = gnn(x, batch)
         logits = (states * self.query(context).index_select(0, options)).sum(1) / states.shape[1] ** 0.5
-        return scatter(states * softmax(logits.float(), options, num_nodes=count).unsqueeze(1), options, 0, count)
+        weights = softmax(logits.float(), options, num_nodes=count).unsqueeze(1)
+        return states.index_select(0, batch.context_node), scatter(states * weights, options, 0, count)

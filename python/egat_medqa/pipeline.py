@@ -74,9 +74,14 @@ class Pipeline:
 
     def examples(self, questions: Sequence[Question], name: str | None = None) -> Examples:
         """With a `name`, show progress and faults under it, and use the cache. Without one, touch no file."""
+        config = self.config
+        # Only the training split is rounded, so a question gets the same probabilities alone as among others.
+        bfloat16 = name == "train" and config.fast_embedding and self.encoder.has_fast_bfloat16
 
         def embed(texts: Sequence[Text], what: str) -> np.ndarray:
-            return self.encoder.embed_cached(texts, f"Embedding {name} {what}") if name else self.encoder.embed(texts)
+            if not name:
+                return self.encoder.embed(texts)
+            return self.encoder.embed_cached(texts, f"Embedding {name} {what}", bfloat16=bfloat16)
 
         texts = context_texts(questions, joint=False)
         text_vectors = question_vectors, option_vectors = [embed(texts[0], "questions"), embed(texts[1], "options")]
@@ -89,12 +94,12 @@ class Pipeline:
                 )
                 first += len(question.options)
 
-        config = self.config
         if name:
             key = [
                 [(question.text, question.options) for question in questions],
                 [self.graph.fingerprint, self.encoder.fingerprint, self.scorer and self.scorer.fingerprint],
                 [config.subgraph, config.subgraph == "hops" and config.hops, config.max_nodes],
+                *(["bfloat16"] if bfloat16 else []),
             ]
             subgraphs = cached_arrays(f"subgraphs-v{config.linker_version}", key, PACKED, lambda: pack(cut_all()))
         else:

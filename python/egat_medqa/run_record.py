@@ -14,7 +14,8 @@ from .knowledge import KnowledgeGraph
 from .storage import read_json, write_json
 
 FORMAT = 2
-"""Of run.json. Format 1 has no `linker_version`."""
+"""Of run.json. Format 1 lacks the settings below."""
+FORMAT_1_SETTINGS = {"linker_version": 1, "fast_embedding": False}
 METRICS_FORMAT = 1
 
 RECORD = "run.json"
@@ -43,7 +44,7 @@ def read_record(folder: Path) -> dict[str, Any]:
 
 
 def read_config(folder: Path) -> Config:
-    return Config.of(**{"linker_version": 1} | read_record(folder)["config"])
+    return Config.of(**FORMAT_1_SETTINGS | read_record(folder)["config"])
 
 
 def write_record(folder: Path, config: Config, inputs: Inputs, processes: int) -> None:

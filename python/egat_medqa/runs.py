@@ -32,7 +32,7 @@ class Run:
 
     @cached_property
     def pipeline(self) -> Pipeline:
-        assets, config = self.folder / ASSETS, self.config
+        assets, config = self.folder / ASSETS, self.config.replace(fast_embedding=False)
         vectors = load_array(assets / "entities.npy"), load_array(assets / "relations.npy")
         encoder = Encoder(self._pretrained("encoder"), config.max_tokens).to(self.device)
         scorer = None

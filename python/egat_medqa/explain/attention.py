@@ -39,7 +39,7 @@ class Trace:
         assert self._egat is not None
         [(arguments, keywords)] = self._calls
         chosen = torch.tensor(edges, device=self.scores.device) if edges else None
-        return self._egat.attention(*arguments, **keywords, edges=chosen)
+        return self._egat.attention(*arguments, keywords["edge_type"], edges=chosen)
 
     def edge_attention(self) -> Sequence[np.ndarray | None]:
         """Per subgraph [edges, 2, layers, heads]: each edge forwards and inverted. None unless the network is EGAT."""
