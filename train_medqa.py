@@ -2,7 +2,8 @@
 
 import sys
 
-from egat_medqa.cli import main
+from egat_medqa.cli import script
 
 if __name__ == "__main__":
-    main(["train", *sys.argv[1:]])
+    sys.argv.insert(1, "train")
+    script()

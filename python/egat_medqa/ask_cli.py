@@ -1,14 +1,25 @@
 """`egat-medqa ask` and `egat-medqa serve`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from . import startup
 from .errors import InputError, printable
+
+if TYPE_CHECKING:
+    from .ask import Answerer
 
 _Run = Annotated[Path, typer.Argument(help="A finished run's folder.", metavar="RUN")]
 _Backend = Annotated[str, typer.Option(help="Which kernels run the model.")]
+
+
+def _load(run: Path, backend: str) -> "Answerer":
+    with startup.loading():
+        from .ask import Answerer
+
+        return Answerer(run, backend=backend)
 
 
 def ask(
@@ -33,12 +44,11 @@ def ask(
     if (file is None) == (question is None) or (file and option):
         raise InputError("give either --question with two or more of --option, or --file")
     questions = read_asked(file) if file else [Question.of(question, option or [])]
-    from .ask import Answerer
-
-    answerer = Answerer(run, backend=backend)
-    for i, asked in enumerate(questions):
-        answer = answerer.explain(asked, without=without or (), paths=paths)
-        print(answer.to_json() if as_json else "\n" * (i > 0) + str(answer), flush=True)
+    with startup.answering():
+        answerer = _load(run, backend)
+        for i, asked in enumerate(questions):
+            answer = answerer.explain(asked, without=without or (), paths=paths)
+            print(answer.to_json() if as_json else "\n" * (i > 0) + str(answer), flush=True)
 
 
 def serve(
@@ -50,9 +60,9 @@ def serve(
     backend: _Backend = "fused",
 ) -> None:
     """Open a web page on which to ask questions and look into the answers."""
-    from .ask import Answerer
+    answerer = _load(run, backend)
     from .web.server import listen
 
-    server, address = listen(Answerer(run, backend=backend), host, port)
+    server, address = listen(answerer, host, port)
     print(printable(f"Serving {run} at {address} (Ctrl+C stops it)"), flush=True)
     server.run()

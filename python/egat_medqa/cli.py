@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from . import ask_cli
+from . import ask_cli, startup
 from .config import MEDQA, Config, DataSettings, ModelSettings, TrainingSettings
 from .errors import InputError, printable
 from .options import with_settings
@@ -30,8 +30,10 @@ log = logging.getLogger("egat_medqa")
 @with_settings(DataSettings, data=MEDQA)
 def prepare(settings: dict[str, Any]) -> None:
     """Download, link and embed data into the cache. Optional: train does what is missing."""
-    from .inputs import device_for, load_inputs
-    from .storage import cache_root
+    with startup.loading():
+        from .devices import device_for
+        from .inputs import load_inputs
+        from .storage import cache_root
 
     config = Config.of(**settings)
     inputs = load_inputs(config, device_for(config.backend))
@@ -61,10 +63,11 @@ def train(
     """Train a model and score it. Without --data, on a small synthetic sample."""
     if resume and out is None:
         raise InputError("--resume needs --out")
-    from . import training
-    from .evaluation import describe
-    from .run_folder import to_resume
-    from .run_record import read_config
+    with startup.loading():
+        from . import training
+        from .evaluation import describe
+        from .run_folder import to_resume
+        from .run_record import read_config
 
     out = out or Path("runs", time.strftime("%Y%m%d-%H%M%S"))
     if resume and (earlier := to_resume(out, overwrite=overwrite)):
@@ -91,10 +94,11 @@ def evaluate(
     backend: Annotated[str, typer.Option(help="Which kernels run the model.")] = "fused",
 ) -> None:
     """Score a run's best epoch, with a 95% interval."""
-    from .evaluation import accuracy, describe
-    from .question_files import find_split, json_lines, read_questions
-    from .runs import Run
-    from .storage import write_text
+    with startup.loading():
+        from .evaluation import accuracy, describe
+        from .question_files import find_split, json_lines, read_questions
+        from .runs import Run
+        from .storage import write_text
 
     if out and (out.exists() or not out.parent.is_dir()):
         raise InputError(f"--out {out} must be a new file in an existing folder")
@@ -122,7 +126,8 @@ def ablate(
     only: Annotated[list[str] | None, typer.Option(help="Run just this variant; may be repeated.")] = None,
 ) -> None:
     """Train a grid of variants over seeds. The same command again goes on where it stopped."""
-    from . import ablation
+    with startup.loading():
+        from . import ablation
 
     variants = ablation.GRIDS[grid]
     if unknown := set(only or ()) - variants.keys():
@@ -147,6 +152,12 @@ def _report(text: str) -> None:
 class _OneLine(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         return printable(record.getMessage())
+
+
+def script() -> None:
+    """`main`, in a process of its own."""
+    startup.own_process()
+    main()
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

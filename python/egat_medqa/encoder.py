@@ -120,7 +120,9 @@ class Encoder(Pretrained):
         lengths = [
             len(ids)
             for start in range(0, len(texts), 1024)
-            for ids in self.tokenizer(texts[start : start + 1024], truncation=True, max_length=self.max_tokens).input_ids
+            for ids in self.tokenizer(
+                texts[start : start + 1024], truncation=True, max_length=self.max_tokens
+            ).input_ids
         ]
         rows = np.argsort(lengths, kind="stable")[::-1]
         budget = BATCH_TOKENS if self.model.device.type == "cpu" else 8 * BATCH_TOKENS

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import scipy.stats
 import torch
 
 from .batching import Examples
@@ -51,6 +50,8 @@ def predictions(questions: Sequence[Question], scores: torch.Tensor) -> list[dic
 
 def accuracy(records: Sequence[dict[str, Any]]) -> tuple[float, list[float]]:
     """The share of right answers among the known ones, and its 95% Wilson interval."""
+    import scipy.stats  # slow to import, and not needed to answer a question
+
     marks = [record["correct"] for record in records if record["correct"] is not None]
     interval = scipy.stats.binomtest(sum(marks), len(marks)).proportion_ci(method="wilson")
     return sum(marks) / len(marks), [float(interval.low), float(interval.high)]

@@ -7,8 +7,6 @@ from pathlib import Path
 import pooch
 import torch
 
-from egat_kernels import available_backends
-
 from . import download
 from .config import DEFAULT_ENCODER, MEDQA, SAMPLE, Config
 from .data_checks import report_shared_questions
@@ -46,13 +44,6 @@ class Inputs:
 
     def pipeline(self, config: Config) -> Pipeline:
         return Pipeline(config, self.graph, self.encoder, self.scorer)
-
-
-def device_for(backend: str) -> torch.device:
-    """A GPU if there is one, unless `backend` is the CPU's kernels."""
-    if backend not in available_backends():
-        raise InputError(f"--backend {backend} cannot run here; these can: {', '.join(available_backends())}")
-    return torch.device("cuda" if torch.cuda.is_available() and backend != "cpu" else "cpu")
 
 
 def with_absolute_paths(config: Config) -> Config:

@@ -57,19 +57,20 @@ def is_abbreviation(name: str) -> bool:
     return (name.isupper() and len(name) <= 6) or len(name) <= 2
 
 
-def _variants(name: str, frequency: Counter[str]) -> Iterator[tuple[int, list[str]]]:
+def _variants(name: str, terms: list[str], frequency: Counter[str]) -> Iterator[tuple[int, list[str]]]:
     """The ways to say a name, each with its rank: 0 for all of it, 1 without a remark, 2 with a word less."""
-    yield 0, _terms(name)
+    yield 0, terms
     if "-" in name:
         yield 1, _terms(name.replace("-", ""))
     if re.fullmatch(r"\w{3,} \w{3,}", name):
         yield 2, _terms(name.replace(" ", ""))
     if any("urine" in _terms(bracket) for bracket in _BRACKETS.findall(name)):
         return
-    name = _BRACKETS.sub("", name)
-    stem, _, last = name.rpartition(", ")
-    terms = _terms(stem if last.casefold() in DEFAULT_QUALIFIERS else name)
-    yield 1, terms
+    bare = _BRACKETS.sub("", name)
+    stem, _, last = bare.rpartition(", ")
+    if (short := stem if last.casefold() in DEFAULT_QUALIFIERS else bare) != name:
+        terms = _terms(short)
+        yield 1, terms
     if len(terms) < 2:
         return
     if terms[-1] in EMPTY_ENDINGS and (len(terms) > 2 or (len(terms[0]) > 5 and frequency[terms[0]] <= 4)):
@@ -128,11 +129,12 @@ class Linker:
 
     def _loose_keys(self, named: list[tuple[str, int]]) -> dict[Key, Entities]:
         """Bags of terms. A whole name outranks a shortened one, and a bag links only if its entities share a name."""
-        frequency = Counter(t for name, _ in named for t in set(_terms(name)))
+        spelled = [_terms(name) for name, _ in named]
+        frequency = Counter(t for terms in spelled for t in set(terms))
         ranks: list[dict[Key, set[Entities]]] = [{}, {}, {}]
-        for name, entity in named:
+        for (name, entity), whole in zip(named, spelled, strict=True):
             homonyms = self._homonyms(name, entity)
-            for rank, terms in _variants(name, frequency):
+            for rank, terms in _variants(name, whole, frequency):
                 ranks[rank].setdefault(_bag(terms), set()).add(homonyms)
         merged = ranks[2] | ranks[1] | ranks[0]
         largest = {key: max(groups, key=len) for key, groups in merged.items() if key}

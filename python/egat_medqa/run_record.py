@@ -5,13 +5,15 @@ import platform
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .config import Config, flag
 from .errors import InputError
-from .inputs import Inputs
 from .knowledge import KnowledgeGraph
 from .storage import read_json, write_json
+
+if TYPE_CHECKING:
+    from .inputs import Inputs
 
 FORMAT = 2
 """Of run.json. Format 1 lacks the settings below."""
@@ -47,7 +49,7 @@ def read_config(folder: Path) -> Config:
     return Config.of(**FORMAT_1_SETTINGS | read_record(folder)["config"])
 
 
-def write_record(folder: Path, config: Config, inputs: Inputs, processes: int) -> None:
+def write_record(folder: Path, config: Config, inputs: "Inputs", processes: int) -> None:
     record = {
         "format": FORMAT,
         "config": config.model_dump(),
@@ -76,7 +78,7 @@ def stored_graph(folder: Path, hashes: set[str]) -> KnowledgeGraph | None:
     return KnowledgeGraph.load(folder / GRAPH) if set(recorded) == hashes and (folder / GRAPH).exists() else None
 
 
-def check_same(folder: Path, config: Config, inputs: Inputs) -> None:
+def check_same(folder: Path, config: Config, inputs: "Inputs") -> None:
     """Refuse to go on with other settings or data than the run began with."""
     may_change = {"epochs"} | NO_EFFECT_ON_RESULTS | CHECKED_BY_CONTENT
     for name, before in read_config(folder).model_dump(exclude=may_change).items():

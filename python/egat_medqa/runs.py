@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from .checkpoints import load_weights, read_tensors
+from .devices import device_for
 from .encoder import Encoder
 from .errors import InputError
 from .evaluation import predictions, score_options
-from .inputs import device_for
 from .knowledge import KnowledgeGraph
 from .model import QAModel
 from .pipeline import Pipeline

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import chardet
-import clevercsv
 
 from .errors import InputError
 
@@ -65,6 +64,8 @@ def read_rows(path: Path) -> Iterator[Row]:
     """The table's rows that hold anything, each with the line on which it starts and no empty cells at its end."""
     text = read_text(path)
     head = "".join(text[:20_000].splitlines(keepends=True)[:50])
+    import clevercsv  # slow to import, and seldom needed
+
     dialect = clevercsv.Detector().detect(head, delimiters=list(",;\t|"))
     delimiter = dialect.delimiter if dialect and dialect.delimiter else ","
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)

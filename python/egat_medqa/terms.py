@@ -154,9 +154,11 @@ _SPELLINGS = [
 ]
 
 
+@lru_cache(maxsize=1 << 18)
 def _respell(word: str) -> str:
     for pattern, replacement in _SPELLINGS:
-        word = pattern.sub(replacement, word)
+        if pattern.search(word):  # Most words match no rule, and a search costs less than a substitution.
+            word = pattern.sub(replacement, word)
     return word
 
 
@@ -166,7 +168,8 @@ _CANONICAL = {_respell(word): _respell(first) for first, others in _SAME.items()
 @lru_cache(maxsize=1 << 18)
 def term(word: str) -> str:
     """A word without its case, accents, plural or British spelling. Never a nearest spelling: creatinine stays so."""
-    letters = unicodedata.normalize("NFKD", word.casefold().translate(_GREEK))
-    word = "".join(c for c in letters if not unicodedata.combining(c))
+    word = word.casefold()
+    if not word.isascii():
+        word = "".join(c for c in unicodedata.normalize("NFKD", word.translate(_GREEK)) if not unicodedata.combining(c))
     word = _respell(word)
     return _CANONICAL.get(word, word)

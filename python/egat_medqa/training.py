@@ -18,9 +18,10 @@ from . import run_folder
 from .batching import Examples
 from .checkpoints import Progress, Weights, copy_weights, load_checkpoint, save_checkpoint, write_tensors
 from .config import SAMPLE, Config
+from .devices import device_for
 from .errors import InputError
 from .evaluation import accuracy, predictions, score_options
-from .inputs import device_for, load_inputs, with_absolute_paths
+from .inputs import load_inputs, with_absolute_paths
 from .model import QAModel
 from .pipeline import Pipeline
 from .progress import progress_bar

@@ -1,12 +1,13 @@
 import json
 import socket
+import subprocess
 
 import pytest
 
 from egat_medqa.explain.files import read_asked
 from egat_medqa.questions import MAX_CHARACTERS, Question
 
-from ..medqa.helpers import cli_error, run_cli
+from ..medqa.helpers import cli_error, python, run_cli
 from .helpers import OPTIONS, QUESTION, edge_between, option
 
 FLAGS = ["-q", QUESTION, *(part for text in OPTIONS for part in ("-o", text))]
@@ -31,6 +32,16 @@ def test_text_output(ask, answerer):
     assert places == sorted(places)
     for part in ("linked: Gout; Fever", "Gout <-may treat- Allopurinol", "[chosen]", "not medical advice"):
         assert part in text
+
+
+def test_its_own_process_prints_the_same_and_imports_nothing_for_training(ask, trained):
+    command = python("-v", "-m", "egat_medqa", "ask", trained(), *FLAGS)
+    command["env"].pop("PYTHONUNBUFFERED", None)
+    done = subprocess.run(**command, capture_output=True, text=True, check=True)
+    assert done.stdout == ask(*FLAGS)
+    imported = {line.split("'")[1] for line in done.stderr.splitlines() if line.startswith("import '")}
+    unwanted = {"egat_medqa.inputs", "egat_medqa.training", "accelerate", "pooch", "scipy", "tensorboard", "flask"}
+    assert "egat_medqa.ask" in imported and not imported & unwanted
 
 
 def test_json_output_and_removal(ask, answerer):

@@ -27,12 +27,13 @@ def test_the_first_format_resumes(tmp_path):
     (data / "triples.csv").write_text("\n".join(facts))
     found = train(out, "--resume", "--epochs", 31, "--data", data, "--kg", data, "--encoder", data / "encoder")
     assert found["train_loss"][:-1] == metrics(FIRST)["train_loss"]
-    assert Run(out).config.linker_version == 1
+    assert Run(out).config.linker_version == 1 and not Run(out).config.fast_embedding
 
 
 def as_first_format(folder):
     record = json.loads((folder / "run.json").read_text())
     assert record["config"].pop("linker_version") == 1
+    assert not record["config"].pop("fast_embedding")
     (folder / "run.json").write_text(json.dumps(record | {"format": 1}))
 
 
@@ -42,14 +43,14 @@ def test_a_run_keeps_the_linker_that_it_began_with(small, small_data, tmp_path):
     names = {name for row in facts.splitlines()[1:] for name in row.split(",")[::2]}
     (tmp_path / "names.csv").write_text("id,name\n" + "".join(f"{n},{n}\nother {n},{n}\n" for n in names))
     flags, old = [*small, "--kg-names", tmp_path / "names.csv"], tmp_path / "grid/egat/seed-0"
-    train(old, *flags, "--linker-version", 1, "--epochs", 1)
+    train(old, *flags, "--linker-version", 1, "--no-fast-embedding", "--epochs", 1)
     as_first_format(old)
     run, recorded = Run(old), read_lines(old / "predictions-dev.jsonl")
     assert run.predict(run.questions("dev")) == recorded
     run_cli("ablate", *flags, "--out", tmp_path / "grid", "--grid", "models", "--only", "egat", "--seeds", 1)
-    train(tmp_path / "unbroken", *flags, "--linker-version", 1)
+    train(tmp_path / "unbroken", *flags, "--linker-version", 1, "--no-fast-embedding")
     assert_same_bits(old, tmp_path / "unbroken")
-    assert train(tmp_path / "new", *flags)["train_loss"] != metrics(old)["train_loss"]
+    assert train(tmp_path / "new", *flags, "--no-fast-embedding")["train_loss"] != metrics(old)["train_loss"]
 
 
 def test_a_run_resumes_on_its_own_graph_when_the_reader_has_changed(small, small_run, tmp_path, monkeypatch):

@@ -11,6 +11,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from egat_medqa.ablation import GRIDS
 from egat_medqa.config import PRESETS, Config
 from egat_medqa.evaluation import accuracy
+from egat_medqa.gnns import GraphNetwork
 from egat_medqa.question_files import SPLITS, read_questions
 from egat_medqa.questions import Question
 from egat_medqa.run_folder import locked
@@ -47,6 +48,19 @@ def test_pyg_gives_the_same_losses_with_dropout_on(small, tmp_path, gnn, lift):
     run.model(run.pipeline.examples(run.questions("dev")).batch(torch.arange(4).numpy())).backward()
     assert [name for name, parameter in run.model.named_parameters() if parameter.grad is None] == []
     assert len(run.predict([Question.of("Nothing links", ["so", "no", "go"])])[0]["probabilities"]) == 3
+
+
+@pytest.mark.parametrize("lift", [False, True])
+@pytest.mark.parametrize("gnn", GNNS)
+def test_chosen_nodes_have_the_states_that_they_have_among_all(small_run, gnn, lift):
+    run = Run(small_run)
+    pipeline, config = run.pipeline, run.config.replace(gnn=gnn, lift_edges=lift, merge="cat")
+    batch = pipeline.examples(run.questions("dev")).batch(torch.arange(2).numpy())
+    network = GraphNetwork(config, pipeline.encoder.width, pipeline.graph.num_edge_types).eval()
+    x, nodes = torch.randn(len(batch.node_row), config.width), torch.tensor([5, 0, 2])
+    whole = network(x, batch)
+    assert len(whole) == len(x)
+    torch.testing.assert_close(network(x, batch, nodes), whole[nodes])
 
 
 @pytest.mark.parametrize(
