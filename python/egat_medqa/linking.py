@@ -1,11 +1,15 @@
 """Finds the graph's entities in a text."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from pathlib import Path
+from typing import NamedTuple, Self
 
+from .errors import InputError
 from .knowledge import KnowledgeGraph
+from .storage import read_json, write_text
 from .terms import (
     CLASS_ENDINGS,
     COMMON_WORDS,
@@ -21,6 +25,9 @@ from .terms import (
 from .words import CLAUSE_BREAK, WORD, Gap, Word, split_words
 
 MAX_NAME_WORDS = 12
+FORMAT = 1
+"""Of a saved linker."""
+_TABLES = ("abbreviations", "literal", "punctuated", "loose")
 
 _SPELLED_OUT = re.compile(r"\b[^\W\d_]{5,}\b|\b[^\W\d_]{3,} [^\W\d_]{3,}\b")
 _BRACKETS = re.compile(r"\s\([^)]*\)")
@@ -106,6 +113,28 @@ class Linker:
         self._loose = {} if literal else self._loose_keys(ordinary)
         known = {term(word) for key in (*self._abbreviations, *self._literal) for word in key}
         self._vocabulary = known.union(*self._loose) | FUNCTION_WORDS | MEASURE_WORDS
+
+    def save(self, path: Path) -> None:
+        """Its tables, which load several times faster than they are built."""
+        content = {
+            "format": FORMAT,
+            "vocabulary": sorted(self._vocabulary),
+            "punctuated_abbreviations": sorted(self._punctuated_abbreviations),
+            **{name: list(getattr(self, f"_{name}").items()) for name in _TABLES},
+        }
+        write_text(path, json.dumps(content, separators=(",", ":")))
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        content, linker = read_json(path, FORMAT), cls(KnowledgeGraph.of([], {}))
+        try:
+            linker._vocabulary = set(content["vocabulary"])
+            linker._punctuated_abbreviations = set(map(tuple, content["punctuated_abbreviations"]))
+            for name in _TABLES:
+                setattr(linker, f"_{name}", {tuple(key): tuple(entities) for key, entities in content[name]})
+        except (KeyError, TypeError, ValueError) as error:
+            raise InputError(f"{path} is damaged; delete it, and the run links from its graph") from error
+        return linker
 
     def _sort_names(self, named: list[tuple[str, int]]) -> tuple[list[tuple[str, int]], list[tuple[str, int]]]:
         """The names that link in their own case, and those that link in any."""

@@ -17,7 +17,7 @@ from .errors import InputError
 from .pipeline import Pipeline
 from .question_files import json_lines
 from .questions import Question
-from .run_record import ASSETS, CHECKPOINT, GRAPH, LOGS, METRICS, PREDICTIONS, RECORD, WEIGHTS, read_record
+from .run_record import ASSETS, CHECKPOINT, GRAPH, LINKER, LOGS, METRICS, PREDICTIONS, RECORD, WEIGHTS, read_record
 from .storage import PARTIAL, atomic, remove
 
 LOCK = ".lock"
@@ -33,7 +33,7 @@ _OUTPUTS = (METRICS, CHECKPOINT, *map(PREDICTIONS.format, ("dev", "test")))
 _OWN_FILES = {
     ".": "|".join(map(re.escape, _OUTPUTS)),
     LOGS: r"events\.out\.tfevents\..*",
-    ASSETS: r"graph\.json|(entities|relations)\.npy|(dev|test)\.jsonl",
+    ASSETS: r"(graph|linker)\.json|(entities|relations)\.npy|(dev|test)\.jsonl",
     f"{ASSETS}/encoder": _MODEL_FILES,
     f"{ASSETS}/scorer": _MODEL_FILES,
 }
@@ -143,6 +143,7 @@ def save_assets(folder: Path, pipeline: Pipeline, questions: Mapping[str, Sequen
     with atomic(folder / ASSETS) as assets:
         assets.mkdir()
         pipeline.graph.save(assets / Path(GRAPH).name)
+        pipeline.linker.save(assets / Path(LINKER).name)
         np.save(assets / "entities.npy", pipeline.entity_vectors)
         np.save(assets / "relations.npy", pipeline.relation_vectors)
         pipeline.encoder.save(assets / "encoder")

@@ -23,6 +23,7 @@ METRICS_FORMAT = 1
 RECORD = "run.json"
 ASSETS = "assets"
 GRAPH = f"{ASSETS}/graph.json"
+LINKER = f"{ASSETS}/linker.json"
 CHECKPOINT = "checkpoint.safetensors"
 WEIGHTS = "model.safetensors"
 METRICS = "metrics.json"

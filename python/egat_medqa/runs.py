@@ -12,11 +12,11 @@ from .errors import InputError
 from .evaluation import predictions, score_options
 from .knowledge import KnowledgeGraph
 from .model import QAModel
-from .pipeline import Pipeline
+from .pipeline import LINKERS, Pipeline
 from .question_files import read_questions
 from .questions import Question
 from .relevance import LanguageModelScorer
-from .run_record import ASSETS, GRAPH, WEIGHTS, read_config
+from .run_record import ASSETS, GRAPH, LINKER, WEIGHTS, read_config
 from .storage import load_array
 
 
@@ -38,7 +38,10 @@ class Run:
         scorer = None
         if config.relevance == "lm":
             scorer = LanguageModelScorer(self._pretrained("scorer"), config.max_tokens).to(self.device)
-        return Pipeline(config, KnowledgeGraph.load(self.folder / GRAPH), encoder, scorer, vectors)
+        pipeline = Pipeline(config, KnowledgeGraph.load(self.folder / GRAPH), encoder, scorer, vectors)
+        if (self.folder / LINKER).exists():  # Release 0.2.0 saved none.
+            pipeline.linker = LINKERS[config.linker_version].load(self.folder / LINKER)
+        return pipeline
 
     def _pretrained(self, name: str) -> str:
         """A saved model's folder. Without these settings, transformers might lower-case a cased model's input."""

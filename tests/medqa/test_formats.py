@@ -7,6 +7,9 @@ from pathlib import Path
 import pytest
 
 from egat_medqa import inputs, question_files
+from egat_medqa.errors import InputError
+from egat_medqa.knowledge import KnowledgeGraph
+from egat_medqa.pipeline import LINKERS
 from egat_medqa.runs import Run
 
 from .helpers import assert_same_bits, cli_error, metrics, read_lines, run_cli, train
@@ -28,6 +31,17 @@ def test_the_first_format_resumes(tmp_path):
     found = train(out, "--resume", "--epochs", 31, "--data", data, "--kg", data, "--encoder", data / "encoder")
     assert found["train_loss"][:-1] == metrics(FIRST)["train_loss"]
     assert Run(out).config.linker_version == 1 and not Run(out).config.fast_embedding
+
+
+@pytest.mark.parametrize("kind", LINKERS.values())
+def test_a_saved_linker_is_the_one_that_was_built(kind, tmp_path):
+    names = {"1": ["Gout", "Podagra"], "2": ["Anaemia, hemolytic", "AIHA"], "3": ["T(9;2)", "gout"], "4": ["Ménière"]}
+    built, file = kind(KnowledgeGraph.of([], names)), tmp_path / "linker.json"
+    built.save(file)
+    assert type(kind.load(file)) is kind and vars(kind.load(file)) == vars(built)
+    file.write_text('{"format": 1}')
+    with pytest.raises(InputError, match="damaged"):
+        kind.load(file)
 
 
 def as_first_format(folder):

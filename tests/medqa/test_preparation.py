@@ -112,11 +112,12 @@ def test_the_cache_is_built_once_mapped_and_never_half_written(own_cache):
 
 
 @pytest.mark.parametrize("damage", [os.unlink, lambda file: os.truncate(file, file.stat().st_size - 9)])
-def test_a_cache_entry_that_is_not_whole_is_rebuilt(site, own_cache, small_data, damage):
+def test_a_cache_entry_that_is_not_whole_is_rebuilt(site, own_cache, small_data, damage, monkeypatch):
+    monkeypatch.setattr(Encoder, "has_fast_bfloat16", True)
     run_cli("prepare", "--encoder", small_data / "encoder")
     whole = {file: file.read_bytes() for file in own_cache.glob("*/*/*")}
     one_of_each = {(file.parent.parent, file.name): file for file in whole}
-    assert len(one_of_each) == 12
+    assert len(one_of_each) == 13
     for file in one_of_each.values():
         damage(file)
         run_cli("prepare", "--encoder", small_data / "encoder")
