@@ -37,9 +37,9 @@ class Trace:
     @torch.no_grad()
     def _attention(self, edges: list[int]) -> list[Any]:
         assert self._egat is not None
-        [(arguments, keywords)] = self._calls
+        [((x, graph, table), keywords)] = self._calls
         chosen = torch.tensor(edges, device=self.scores.device) if edges else None
-        return self._egat.attention(*arguments, keywords["edge_type"], edges=chosen)
+        return self._egat.attention(x, graph, table, keywords["edge_type"], edges=chosen)
 
     def edge_attention(self) -> Sequence[np.ndarray | None]:
         """Per subgraph [edges, 2, layers, heads]: each edge forwards and inverted. None unless the network is EGAT."""
