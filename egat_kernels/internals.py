@@ -1,4 +1,4 @@
-"""Every use of PyTorch's and Triton's private names. Each has no public form, or one that costs as much as a small kernel."""
+"""Every use of PyTorch's and Triton's private names. Each has no public form, or only one as slow as a small kernel."""
 
 import importlib
 from typing import Any

@@ -80,8 +80,8 @@ class NodeAttention:
     loop_fill: LoopFill = LoopFill.ZEROS
     slope: float = 1.0
     normalize_by_src: bool = False  # DOT only
-    # The edges by their row in the edge operands. Without it, `edge_score` has a row per edge number. For GATV2 and DOT,
-    # it lists the virtual loops as edges too.
+    # The edges by their row in the edge operands. Without it, `edge_score` has a row per edge number. For GATV2 and
+    # DOT, it lists the virtual loops as edges too.
     edge_rows: CSR | None = None
 
     value: Tensor
@@ -199,8 +199,8 @@ class AggregateGrad:
 
 @dataclass(slots=True, kw_only=True)
 class Activate:
-    """``out = activation(x)``. With a ``seed``, that is zeroed where an element's 24 random bits are below ``threshold``,
-    and multiplied by ``scale`` elsewhere. The bits depend on the seed, the row and the column alone.
+    """``out = activation(x)``. With a ``seed``, that is zeroed where an element's 24 random bits are below
+    ``threshold``, and multiplied by ``scale`` elsewhere. The bits depend on the seed, the row and the column alone.
     """
 
     kind: int  # an Activation

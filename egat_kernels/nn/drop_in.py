@@ -190,7 +190,7 @@ class DropIn(MessagePassing):
         return Adjacency(graph.dst, graph.src, add_self_loops)
 
     def _any_order(self, edge_index: object, adjacency: Adjacency) -> Adjacency:
-        """For a call that neither takes nor returns anything per edge. Renumbering pays if a large Graph is used again."""
+        """For a call that takes and returns nothing per edge. Renumbering pays if a large Graph is used again."""
         if not isinstance(edge_index, Graph) or torch.compiler.is_compiling() or edge_index.num_edges < MIN_RENUMBERED:
             return adjacency
         src, dst, _ = derive(edge_index, f"renumbered {self.flow}", lambda: renumbered(adjacency))

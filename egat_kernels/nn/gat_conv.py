@@ -39,7 +39,7 @@ class GATConv(AttentionConv, pyg.GATConv):
     # edge_updater_type: (alpha: OptPairTensor, edge_attr: OptTensor)
 
     def _edge_scores(self, edge_attr: Tensor, graph: Graph, adjacency: Adjacency, backend: str, h: Tensor) -> Tensor:
-        """``att_edge · lin_edge(edge_attr)`` for every edge and added loop, if possible without projecting the edges."""
+        """``att_edge · lin_edge(edge_attr)`` for every edge and added loop, if possible with no edge projected."""
         att, lin, acc = self.att_edge, self.lin_edge, acc_dtype(h.dtype)
         self._check_vector(att, graph.device)
         if not is_plain_linear(lin):

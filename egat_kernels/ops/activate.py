@@ -48,8 +48,8 @@ def activate(
 ) -> Tensor:
     """``dropout(act(x))`` in one pass, with no stored mask.
 
-    The mask follows from two numbers drawn from PyTorch's generator for ``x``'s device. It is the same on every back end,
-    but is not the one that ``torch.nn.functional.dropout`` would draw.
+    The mask follows from two numbers drawn from PyTorch's generator for ``x``'s device. It is the same on every back
+    end, but is not the one that ``torch.nn.functional.dropout`` would draw.
 
     Args:
         x: ``[rows, channels]``.

@@ -22,7 +22,7 @@ from .scores import Scored, scored
 
 
 def edges_by_head(graph: Graph, heads: int) -> tuple[CSR, CSR]:
-    """A directed graph's edges once per head, numbered ``edge · H + head``: by edge, and by ``head · N + destination``."""
+    """Directed edges once per head, numbered ``edge · H + head``: by edge, and by ``head · N + destination``."""
 
     def plan() -> tuple[CSR, CSR]:
         (_, nodes), edges, device = graph.num_nodes, graph.num_edges, graph.device

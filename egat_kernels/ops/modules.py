@@ -1,4 +1,4 @@
-"""When a layer may read a submodule's weights in place of calling it. In every other case it calls it on the real input."""
+"""When a layer may read a submodule's weights in place of calling it. Otherwise it calls it on the real input."""
 
 from typing import Any
 

@@ -67,7 +67,13 @@ class EmulatedCuda(CudaBackend):
         return 0
 
 
-# With this tuning, a graph of a few dozen edges has hubs of several chunks, spans several tiles and sorts in several passes.
+# With this tuning, a few dozen edges make hubs of several chunks, span several tiles and sort in several passes.
 SMALLEST = {
-    "hub_degree": 4, "sum_chunk": 1, "sweep_chunk": 2, "tile_threads": 32, "sort_run": 2, "sort_fan": 2, "score_parts": 1,
-}  # fmt: skip
+    "hub_degree": 4,
+    "sum_chunk": 1,
+    "sweep_chunk": 2,
+    "tile_threads": 32,
+    "sort_run": 2,
+    "sort_fan": 2,
+    "score_parts": 1,
+}
