@@ -93,7 +93,9 @@ def measure(
     ours = (build("cpu", checking=True) if workload.is_random else steps["cpu"])()
     for name, step in steps.items():
         results = step() if name != "cpu" or workload.is_random else ours
-        if name.startswith("pyg") and not (workload.is_random and "compiled" in name):
+        # A peer is checked at our thread count, as that of batch norm changes its rounding.
+        is_checked = name.startswith("pyg") and not name.endswith(ONE_THREAD)
+        if is_checked and not (workload.is_random and "compiled" in name):
             results = build(name, checking=True)() if workload.is_random else results
             error = disagreement(ours, results)
             if tolerance(dtype) <= error < 5 * tolerance(dtype):
