@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -100,6 +101,19 @@ def kernel(request):
 def target(request):
     """Every back end."""
     return Target(request.param)
+
+
+@pytest.fixture(scope="session")
+def process_group(tmp_path_factory):
+    """A group that outlives every DDP wrapper.
+
+    A wrapper that is the group's last owner joins gloo's threads with the GIL held, while they may be waiting for it.
+    """
+    store = tmp_path_factory.mktemp("gloo") / "store"
+    torch.distributed.init_process_group("gloo", init_method=store.as_uri(), rank=0, world_size=1)
+    yield
+    gc.collect()
+    torch.distributed.destroy_process_group()
 
 
 @pytest.fixture(scope="session")

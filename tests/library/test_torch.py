@@ -100,15 +100,12 @@ def test_forward_mode_is_refused():
 
 
 @pytest.mark.parametrize("options", [{}, {"independent_heads": True}, {"merge": "cat"}], ids=str)
-def test_ddp_finds_no_unused_parameter(tmp_path, options):
-    torch.distributed.init_process_group("gloo", init_method=f"file://{tmp_path}/store", rank=0, world_size=1)
-    try:
-        parallel = torch.nn.parallel.DistributedDataParallel(model(**options))
-        for _ in range(2):
-            parallel(*batch(6, 20)).sum().backward()
-        assert all(parameter.grad is not None for parameter in parallel.parameters())
-    finally:
-        torch.distributed.destroy_process_group()
+@pytest.mark.usefixtures("process_group")
+def test_ddp_finds_no_unused_parameter(options):
+    parallel = torch.nn.parallel.DistributedDataParallel(model(**options))
+    for _ in range(2):
+        parallel(*batch(6, 20)).sum().backward()
+    assert all(parameter.grad is not None for parameter in parallel.parameters())
 
 
 def test_inference_mode_copies_and_checkpointing():

@@ -2,7 +2,6 @@
 
 import pytest
 import torch
-import torch.distributed as dist
 
 from egat_kernels import Graph, fuse
 
@@ -112,13 +111,6 @@ def test_frozen_parameters_and_no_grad(name):
     assert_all_close(actual, expected[: len(actual)], torch.float64)
     with torch.inference_mode():
         assert_close(layer(*call.args), expected[0], torch.float64)
-
-
-@pytest.fixture
-def process_group(tmp_path):
-    dist.init_process_group("gloo", init_method=(tmp_path / "store").as_uri(), rank=0, world_size=1)
-    yield
-    dist.destroy_process_group()
 
 
 @every_layer
