@@ -17,13 +17,13 @@ import scipy.special
 import scipy.stats
 import typer
 
-from egat_medqa.batching import Examples
-from egat_medqa.evaluation import score_options
 from egat_medqa.explain.attention import Trace
 from egat_medqa.explain.editing import edge_ids, remove, subgraphs_of, with_subgraphs
 from egat_medqa.explain.paths import arc_weights, inverse_leads, walks
+from egat_medqa.features.batching import Examples
+from egat_medqa.kg.subgraphs import NodeType, Subgraph
+from egat_medqa.model.evaluation import score_options
 from egat_medqa.runs import Run
-from egat_medqa.subgraphs import NodeType, Subgraph
 
 DRAWS = 5
 MAX_PATHS = 200

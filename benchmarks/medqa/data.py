@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from egat_medqa.config import Config
-from egat_medqa.inputs import Inputs, load_inputs
+from egat_medqa.train.inputs import Inputs, load_inputs
 
 
 def real_config(**settings: Any) -> Config:

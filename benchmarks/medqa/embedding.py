@@ -11,8 +11,8 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from egat_medqa.batching import context_texts
-from egat_medqa.encoder import Encoder, Text
+from egat_medqa.features.batching import context_texts
+from egat_medqa.features.encoder import Encoder, Text
 
 from .data import real_config, real_inputs
 

@@ -14,8 +14,8 @@ from pathlib import Path
 import torch
 from accelerate import Accelerator
 
-from egat_medqa.checkpoints import Progress
-from egat_medqa.training import Trainer
+from egat_medqa.train.checkpoints import Progress
+from egat_medqa.train.loop import Trainer
 
 from .data import real_config, real_inputs
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from egat_medqa.evaluation import accuracy, describe
-from egat_medqa.subgraphs import NodeType
+from egat_medqa.kg.subgraphs import NodeType
+from egat_medqa.model.evaluation import accuracy, describe
 
 from .data import real_config, real_inputs
 

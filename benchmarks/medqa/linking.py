@@ -10,8 +10,8 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from egat_medqa.evaluation import accuracy, describe
-from egat_medqa.linking import Entities, Linker
+from egat_medqa.kg.linking import Entities, Linker
+from egat_medqa.model.evaluation import accuracy, describe
 
 from .data import real_inputs
 

@@ -13,9 +13,9 @@ import time
 
 import numpy as np
 
-from egat_medqa.batching import context_texts, pack
-from egat_medqa.knowledge import KnowledgeGraph
-from egat_medqa.pipeline import Pipeline
+from egat_medqa.features.batching import context_texts, pack
+from egat_medqa.features.pipeline import Pipeline
+from egat_medqa.kg.graph import KnowledgeGraph
 
 from .data import real_config, real_inputs
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from accelerate import Accelerator
 
-from egat_medqa.training import Trainer
+from egat_medqa.train.loop import Trainer
 
 from .data import real_config, real_inputs
 

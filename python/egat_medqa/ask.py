@@ -12,16 +12,17 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from .batching import Examples
 from .errors import InputError
-from .evaluation import predictions
+from .explain.answer import Answer
 from .explain.attention import Trace
 from .explain.editing import edge_ids, remove, subgraphs_of, with_subgraphs
 from .explain.naming import NamedSubgraph
 from .explain.notes import notes
 from .explain.passages import passages
 from .explain.paths import walks
-from .explain.results import Answer, Neighbour, Option, Passage
+from .explain.results import Neighbour, Option, Passage
+from .features.batching import Examples
+from .model.evaluation import predictions
 from .questions import Question
 from .runs import Run
 

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from .data.tables import tidy
 from .errors import InputError
-from .tables import tidy
 
 MAX_CHARACTERS = 50_000
 MAX_OPTIONS = 1_000

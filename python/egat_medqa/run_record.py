@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 from .config import Config, flag
 from .errors import InputError
-from .knowledge import KnowledgeGraph
+from .kg.graph import KnowledgeGraph
 from .storage import read_json, write_json
 
 if TYPE_CHECKING:
-    from .inputs import Inputs
+    from .train.inputs import Inputs
 
 FORMAT = 2
 """Of run.json. Format 1 lacks the settings below."""

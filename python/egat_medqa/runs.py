@@ -5,17 +5,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from .checkpoints import load_weights, read_tensors
+from .data.question_files import read_questions
 from .devices import device_for
-from .encoder import Encoder
 from .errors import InputError
-from .evaluation import predictions, score_options
-from .knowledge import KnowledgeGraph
-from .model import QAModel
-from .pipeline import LINKERS, Pipeline
-from .question_files import read_questions
+from .features.encoder import Encoder
+from .features.pipeline import LINKERS, Pipeline
+from .features.relevance import LanguageModelScorer
+from .kg.graph import KnowledgeGraph
+from .model.evaluation import predictions, score_options
+from .model.scorer import QAModel
+from .model.weights import load_weights, read_tensors
 from .questions import Question
-from .relevance import LanguageModelScorer
 from .run_record import ASSETS, GRAPH, LINKER, WEIGHTS, read_config
 from .storage import load_array
 

@@ -7,9 +7,9 @@ import pytest
 from accelerate.state import AcceleratorState
 
 from egat_medqa.ask import Answerer
-from egat_medqa.question_files import json_lines
+from egat_medqa.data.question_files import json_lines
+from egat_medqa.data.sample import sample_folder
 from egat_medqa.questions import Question
-from egat_medqa.sample import sample_folder
 
 from ..medqa.helpers import python, run_cli
 from .helpers import HOSTILE, OPTIONS

@@ -40,7 +40,7 @@ def test_its_own_process_prints_the_same_and_imports_nothing_for_training(ask, t
     done = subprocess.run(**command, capture_output=True, text=True, check=True)
     assert done.stdout == ask(*FLAGS)
     imported = {line.split("'")[1] for line in done.stderr.splitlines() if line.startswith("import '")}
-    unwanted = {"egat_medqa.inputs", "egat_medqa.training", "accelerate", "pooch", "scipy", "tensorboard", "flask"}
+    unwanted = {"egat_medqa.train", "accelerate", "pooch", "scipy", "tensorboard", "flask"}
     assert "egat_medqa.ask" in imported and not imported & unwanted
 
 

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from egat_medqa.batching import Examples, pack
 from egat_medqa.explain.editing import edge_ids, node_ids, remove, subgraphs_of
 from egat_medqa.explain.paths import MAX_HOPS, arc_weights, inverse_leads, walks
-from egat_medqa.subgraphs import NodeType, Subgraph
+from egat_medqa.features.batching import Examples, pack
+from egat_medqa.kg.subgraphs import NodeType, Subgraph
 
 
 @st.composite

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 from accelerate.state import AcceleratorState
 
-from egat_medqa.graph_files import find_graph_files, read_graph
-from egat_medqa.sample import sample_folder
+from egat_medqa.data.graph_files import find_graph_files, read_graph
+from egat_medqa.data.sample import sample_folder
 
 from .helpers import run_cli
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from egat_medqa import cli
-from egat_medqa.checkpoints import read_tensors
+from egat_medqa.model.weights import read_tensors
 
 ROOT = Path(__file__).parents[2]
 TRAIN_SCRIPT = str(ROOT / "train_medqa.py")

@@ -1,6 +1,6 @@
 import shutil
 
-from egat_medqa.question_files import json_lines, read_questions
+from egat_medqa.data.question_files import json_lines, read_questions
 from egat_medqa.questions import Question
 
 from .helpers import run_cli

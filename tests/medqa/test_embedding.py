@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 import torch
 
-from egat_medqa import encoder as encoder_module
 from egat_medqa.config import DEFAULT_ENCODER, Config
-from egat_medqa.encoder import Encoder
 from egat_medqa.errors import InputError
-from egat_medqa.inputs import load_inputs
+from egat_medqa.features import encoder as encoder_module
+from egat_medqa.features.encoder import Encoder
+from egat_medqa.train.inputs import load_inputs
 
 TEXTS = [
     "Gout",

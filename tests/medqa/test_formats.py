@@ -6,11 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from egat_medqa import inputs, question_files
+from egat_medqa.data import question_files
 from egat_medqa.errors import InputError
-from egat_medqa.knowledge import KnowledgeGraph
-from egat_medqa.pipeline import LINKERS
+from egat_medqa.features.pipeline import LINKERS
+from egat_medqa.kg.graph import KnowledgeGraph
 from egat_medqa.runs import Run
+from egat_medqa.train import inputs
 
 from .helpers import assert_same_bits, cli_error, metrics, read_lines, run_cli, train
 

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from egat_medqa.data.graph_files import find_graph_files, read_graph
 from egat_medqa.errors import InputError
-from egat_medqa.graph_files import find_graph_files, read_graph
-from egat_medqa.knowledge import KnowledgeGraph
+from egat_medqa.kg.graph import KnowledgeGraph
 
 FACTS = {("Aspirin", "may_treat", "Fever"), ("Flu", "may_cause", "Fever"), ("Measles", "may_cause", "Rash, red")}
 BODY = 'Aspirin,may_treat,Fever\nFlu,may_cause,Fever\nMeasles,may_cause,"Rash, red"\n'

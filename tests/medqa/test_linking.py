@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from egat_medqa.first_linker import FirstLinker
-from egat_medqa.knowledge import KnowledgeGraph
-from egat_medqa.linking import Linker
-from egat_medqa.question_files import find_split, read_questions
+from egat_medqa.data.question_files import find_split, read_questions
+from egat_medqa.kg.first_linker import FirstLinker
+from egat_medqa.kg.graph import KnowledgeGraph
+from egat_medqa.kg.linking import Linker
 
 NAMES = [
     *("Hypertension, systemic", "Hypotension", "Pulmonary hypertension", "Creatine", "Show", "ALL", "Lead", "1234"),

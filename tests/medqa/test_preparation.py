@@ -13,16 +13,16 @@ import pytest
 import torch
 import transformers
 
-from egat_medqa import download
 from egat_medqa.config import Config
-from egat_medqa.encoder import Encoder
+from egat_medqa.data import download
+from egat_medqa.data.question_files import SPLITS
+from egat_medqa.data.sample import sample_folder
 from egat_medqa.errors import InputError
-from egat_medqa.inputs import load_inputs
-from egat_medqa.question_files import SPLITS
+from egat_medqa.features.encoder import Encoder
+from egat_medqa.features.relevance import LanguageModelScorer
 from egat_medqa.questions import Question
-from egat_medqa.relevance import LanguageModelScorer
-from egat_medqa.sample import sample_folder
 from egat_medqa.storage import cached_arrays
+from egat_medqa.train.inputs import load_inputs
 
 from .helpers import cli_error, run_cli
 

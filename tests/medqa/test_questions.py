@@ -5,9 +5,9 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from egat_medqa import tables
+from egat_medqa.data import tables
+from egat_medqa.data.question_files import find_split, json_lines, read_questions
 from egat_medqa.errors import InputError, printable
-from egat_medqa.question_files import find_split, json_lines, read_questions
 from egat_medqa.questions import MAX_CHARACTERS, Question, option_label
 
 CSV = 'question,A,B,C,answer\n"Fever, 39°C and vertigo?",Ménière disease,Gout,Otitis,C\n'

@@ -10,10 +10,10 @@ import pytest
 import torch
 
 from egat_medqa import storage
-from egat_medqa.checkpoints import read_tensors, write_tensors
 from egat_medqa.errors import InputError
+from egat_medqa.model.weights import read_tensors, write_tensors
 from egat_medqa.runs import Run
-from egat_medqa.training import Trainer
+from egat_medqa.train.loop import Trainer
 
 from .helpers import Killed, assert_same_bits, cli_error, metrics, run_cli, train
 

@@ -2,11 +2,11 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from egat_medqa.batching import Examples, pack
 from egat_medqa.config import DataSettings
-from egat_medqa.knowledge import KnowledgeGraph
+from egat_medqa.features.batching import Examples, pack
+from egat_medqa.kg.graph import KnowledgeGraph
+from egat_medqa.kg.subgraphs import NodeType, SubgraphCutter
 from egat_medqa.questions import Question
-from egat_medqa.subgraphs import NodeType, SubgraphCutter
 
 entities = st.integers(0, 9)
 graphs = st.lists(st.tuples(entities.map(str), st.sampled_from("rs"), entities.map(str)), max_size=25).map(

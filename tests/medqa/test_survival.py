@@ -24,7 +24,7 @@ KILLS = int(os.environ.get("EGAT_KILLS", "2"))
 # Imports once, then forks a process for each line of arguments and prints its id, and later its exit status.
 LAUNCHER = """
 import json, os, resource, sys, transformers
-import chardet, egat_medqa.training, torch._dynamo
+import chardet, egat_medqa.train.loop, torch._dynamo
 from egat_medqa.cli import main
 transformers.BertModel, transformers.BertTokenizer, transformers.AutoModel, transformers.AutoTokenizer
 chardet.detect("é".encode())

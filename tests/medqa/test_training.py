@@ -8,14 +8,14 @@ import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from egat_medqa.ablation import GRIDS
 from egat_medqa.config import PRESETS, Config
-from egat_medqa.evaluation import accuracy
-from egat_medqa.gnns import GraphNetwork
-from egat_medqa.question_files import SPLITS, read_questions
+from egat_medqa.data.question_files import SPLITS, read_questions
+from egat_medqa.model.evaluation import accuracy
+from egat_medqa.model.gnns import GraphNetwork
 from egat_medqa.questions import Question
-from egat_medqa.run_folder import locked
 from egat_medqa.runs import Run
+from egat_medqa.train.ablation import GRIDS
+from egat_medqa.train.run_folder import locked
 
 from .helpers import (
     TRAIN_SCRIPT,

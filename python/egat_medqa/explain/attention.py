@@ -8,9 +8,9 @@ import torch
 
 from egat_kernels.nn import EGAT
 
-from ..batching import Examples
-from ..evaluation import score_options
-from ..model import QAModel
+from ..features.batching import Examples
+from ..model.evaluation import score_options
+from ..model.scorer import QAModel
 from .editing import edge_ids, subgraphs_of
 from .results import Neighbour, Weights
 

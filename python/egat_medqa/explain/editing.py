@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..batching import Examples, pack
-from ..subgraphs import Subgraph
+from ..features.batching import Examples, pack
+from ..kg.subgraphs import Subgraph
 
 CONTEXT = "context"
 

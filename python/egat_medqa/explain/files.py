@@ -3,10 +3,10 @@
 import re
 from pathlib import Path
 
+from ..data.question_files import read_questions
+from ..data.tables import read_text, tidy
 from ..errors import InputError
-from ..question_files import read_questions
 from ..questions import Question, option_label
-from ..tables import read_text, tidy
 
 _OPTION = re.compile(r"\(?([A-Za-z])[.):] (.*)")
 _ANSWER = re.compile(r"answer ?: ?(.+)", re.IGNORECASE)

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ..knowledge import KnowledgeGraph
-from ..subgraphs import NodeType, Subgraph
+from ..kg.graph import KnowledgeGraph
+from ..kg.subgraphs import NodeType, Subgraph
 from .attention import rounded
 from .editing import edge_ids, node_ids
 from .paths import Walk, arc_weights, inverse_leads

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from ..pipeline import Pipeline
+from ..features.pipeline import Pipeline
 from .results import Option, Passage
 
 DISCLAIMER = "This is a research model, not medical advice."

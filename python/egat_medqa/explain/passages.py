@@ -1,7 +1,7 @@
 """What the linker found in a question's texts, and how much of them the encoder read."""
 
-from ..batching import context_texts
-from ..pipeline import Pipeline
+from ..features.batching import context_texts
+from ..features.pipeline import Pipeline
 from ..questions import Question
 from .results import Link, Passage
 

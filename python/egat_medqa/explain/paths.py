@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..subgraphs import NodeType, Subgraph
+from ..kg.subgraphs import NodeType, Subgraph
 
 MAX_HOPS = 3
 

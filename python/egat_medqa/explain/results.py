@@ -1,4 +1,4 @@
-"""An answer and its explanation. The fields are those of `ask --json`."""
+"""The parts of an answer's explanation. The fields are those of `ask --json`."""
 
 import json
 from dataclasses import dataclass
@@ -81,32 +81,6 @@ class Option(Passage):
     paths: list[Path]
     nodes: list[Node]
     edges: list[Edge]
-
-
-@dataclass(frozen=True)
-class Answer:
-    question: Passage
-    options: list[Option]
-    """In the order of their labels."""
-    prediction: str
-    answer: str | None
-    """The right option's label, if it was given."""
-    removed: dict[str, str]
-    """What was taken out of the subgraphs: its description by its id."""
-    notes: list[str]
-    """What a reader must know to take this explanation rightly."""
-
-    @property
-    def probabilities(self) -> dict[str, float]:
-        return {option.label: option.probability for option in self.options}
-
-    def to_json(self) -> str:
-        return to_json(self)
-
-    def __str__(self) -> str:
-        from .terminal import describe
-
-        return describe(self)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from ..errors import InputError
-from ..evaluation import accuracy, describe
+from ..model.evaluation import accuracy, describe
 from ..run_record import PREDICTIONS
 from ..runs import Run
 

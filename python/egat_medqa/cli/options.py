@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 import typer
 from pydantic import BaseModel
 
-from .config import PRESETS, flag
+from ..config import PRESETS, flag
 
 _PRESET: Any = Annotated[
     Literal[tuple(PRESETS)] | None,

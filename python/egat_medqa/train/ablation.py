@@ -9,12 +9,9 @@ from typing import Any, NamedTuple, get_args
 from accelerate import PartialState
 from filelock import FileLock
 
-from .config import Config, Gnn, flag
-from .errors import InputError
-from .inputs import with_absolute_paths
-from .reports import Results, accuracy_plot, curves_plot, table
-from .run_folder import LOCK
-from .run_record import (
+from ..config import Config, Gnn, flag
+from ..errors import InputError
+from ..run_record import (
     CHECKED_BY_CONTENT,
     FORMAT_1_SETTINGS,
     METRICS,
@@ -24,8 +21,11 @@ from .run_record import (
     read_config,
     read_record,
 )
-from .storage import atomic, read_json, write_json, write_text
-from .training import train
+from ..storage import atomic, read_json, write_json, write_text
+from .inputs import with_absolute_paths
+from .loop import train
+from .reports import Results, accuracy_plot, curves_plot, table
+from .run_folder import LOCK
 
 log = logging.getLogger(__name__)
 

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from .errors import InputError
-from .knowledge import KnowledgeGraph
-from .storage import read_json, write_text
+from ..errors import InputError
+from ..storage import read_json, write_text
+from .graph import KnowledgeGraph
 from .terms import (
     CLASS_ENDINGS,
     COMMON_WORDS,
@@ -43,6 +43,8 @@ class Mention(NamedTuple):
     start: int
     end: int
     entity: int
+    negated: bool = False
+    """Whether the text says that it is absent, as in "denies fever"."""
 
 
 def _bag(terms: Sequence[str]) -> Key:

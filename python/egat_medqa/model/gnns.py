@@ -9,9 +9,9 @@ import egat_kernels
 from egat_kernels import Graph
 from egat_kernels import nn as layers
 
-from .batching import Batch
-from .config import ModelSettings
-from .subgraphs import NodeType
+from ..config import ModelSettings
+from ..features.batching import Batch
+from ..kg.subgraphs import NodeType
 
 
 class GraphNetwork(nn.Module):

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from itertools import combinations
 
-from .questions import Question
+from ..questions import Question
 
 MIN_LINKED_SHARE = 0.1
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .config import DataSettings
-from .knowledge import CONTEXT_RELATIONS, KnowledgeGraph
+from ..config import DataSettings
+from .graph import CONTEXT_RELATIONS, KnowledgeGraph
 
 RELEVANCE_FEATURES = 4
 

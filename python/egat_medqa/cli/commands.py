@@ -11,9 +11,9 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from . import ask_cli, startup
-from .config import MEDQA, Config, DataSettings, ModelSettings, TrainingSettings
-from .errors import InputError, printable
+from ..config import MEDQA, Config, DataSettings, ModelSettings, TrainingSettings
+from ..errors import InputError, printable
+from . import answering, startup
 from .options import with_settings
 
 app = typer.Typer(
@@ -31,9 +31,9 @@ log = logging.getLogger("egat_medqa")
 def prepare(settings: dict[str, Any]) -> None:
     """Download, link and embed data into the cache. Optional: train does what is missing."""
     with startup.loading():
-        from .devices import device_for
-        from .inputs import load_inputs
-        from .storage import cache_root
+        from ..devices import device_for
+        from ..storage import cache_root
+        from ..train.inputs import load_inputs
 
     config = Config.of(**settings)
     inputs = load_inputs(config, device_for(config.backend))
@@ -64,10 +64,10 @@ def train(
     if resume and out is None:
         raise InputError("--resume needs --out")
     with startup.loading():
-        from . import training
-        from .evaluation import describe
-        from .run_folder import to_resume
-        from .run_record import read_config
+        from ..model.evaluation import describe
+        from ..run_record import read_config
+        from ..train import loop
+        from ..train.run_folder import to_resume
 
     out = out or Path("runs", time.strftime("%Y%m%d-%H%M%S"))
     if resume and (earlier := to_resume(out, overwrite=overwrite)):
@@ -76,7 +76,7 @@ def train(
         if resume:
             log.warning("%s holds no run yet, so one starts with the settings given here.", out)
         config = Config.of(**settings)
-    metrics = training.train(config, out, resume=resume, overwrite=overwrite)
+    metrics = loop.train(config, out, resume=resume, overwrite=overwrite)
     result = describe(metrics["test_accuracy"], metrics["test_interval"])
     _report(f"Epoch {metrics['best_epoch']} was best on dev, with {metrics['dev_accuracy']:.1%}.")
     _report(f"Test accuracy{' on the synthetic sample' if metrics['synthetic'] else ''}: {result}")
@@ -95,10 +95,10 @@ def evaluate(
 ) -> None:
     """Score a run's best epoch, with a 95% interval."""
     with startup.loading():
-        from .evaluation import accuracy, describe
-        from .question_files import find_split, json_lines, read_questions
-        from .runs import Run
-        from .storage import write_text
+        from ..data.question_files import find_split, json_lines, read_questions
+        from ..model.evaluation import accuracy, describe
+        from ..runs import Run
+        from ..storage import write_text
 
     if out and (out.exists() or not out.parent.is_dir()):
         raise InputError(f"--out {out} must be a new file in an existing folder")
@@ -127,7 +127,7 @@ def ablate(
 ) -> None:
     """Train a grid of variants over seeds. The same command again goes on where it stopped."""
     with startup.loading():
-        from . import ablation
+        from ..train import ablation
 
     variants = ablation.GRIDS[grid]
     if unknown := set(only or ()) - variants.keys():
@@ -139,8 +139,8 @@ def ablate(
     _report(ablation.ablate(Config.of(**ablation.inherited(out) | settings), chosen, range(seeds), out))
 
 
-app.command()(ask_cli.ask)
-app.command()(ask_cli.serve)
+app.command()(answering.ask)
+app.command()(answering.serve)
 
 
 def _report(text: str) -> None:

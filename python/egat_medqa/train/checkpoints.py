@@ -1,21 +1,13 @@
-"""Weights and training state as safetensors files. Nothing is pickled."""
+"""The state of an unfinished run."""
 
-import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
-from torch import Tensor, nn
+from torch import nn
 
-from .errors import InputError
-from .storage import atomic, check_format
-
-FORMAT = 1
-
-Weights = dict[str, Tensor]
+from ..model.weights import Weights, copy_weights, load_weights, read_tensors, write_tensors
 
 
 @dataclass
@@ -33,36 +25,6 @@ class Progress:
     def best_epoch(self) -> int:
         """The first epoch with the best dev accuracy, from 0."""
         return max(range(len(self.history)), key=lambda epoch: self.history[epoch]["dev_accuracy"])
-
-
-def copy_weights(model: nn.Module) -> Weights:
-    return {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in model.state_dict().items()}
-
-
-def write_tensors(path: Path, tensors: Weights, notes: Any = None) -> None:
-    with atomic(path) as partial:
-        try:
-            save_file(tensors, partial, {"egat_medqa": json.dumps({"format": FORMAT, "notes": notes})})
-        except SafetensorError as error:
-            raise OSError(f"cannot write {path}: {error}") from error
-
-
-def read_tensors(path: Path) -> tuple[Weights, Any]:
-    try:
-        with safe_open(path, "pt") as file:
-            header = json.loads(file.metadata()["egat_medqa"])
-            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-    except (SafetensorError, KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{path} is damaged: {error}") from error
-    check_format(path, header["format"], FORMAT)
-    return tensors, header["notes"]
-
-
-def load_weights(model: nn.Module, weights: Weights, path: Path) -> None:
-    try:
-        model.load_state_dict(weights)
-    except RuntimeError as error:
-        raise InputError(f"{path} does not fit the run's settings: {error}") from error
 
 
 def save_checkpoint(

@@ -1,15 +1,36 @@
-"""An answer as lines of text."""
+"""An answer, as JSON and as lines of text."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from ..errors import printable
 from .notes import DISCLAIMER
-from .results import Answer, Option, Passage
+from .results import Option, Passage, to_json
 
 
-def describe(answer: Answer) -> str:
-    """Safe to print: control characters in texts and names are spelled out."""
-    return "\n".join(_lines(answer))
+@dataclass(frozen=True)
+class Answer:
+    question: Passage
+    options: list[Option]
+    """In the order of their labels."""
+    prediction: str
+    answer: str | None
+    """The right option's label, if it was given."""
+    removed: dict[str, str]
+    """What was taken out of the subgraphs: its description by its id."""
+    notes: list[str]
+    """What a reader must know to take this explanation rightly."""
+
+    @property
+    def probabilities(self) -> dict[str, float]:
+        return {option.label: option.probability for option in self.options}
+
+    def to_json(self) -> str:
+        return to_json(self)
+
+    def __str__(self) -> str:
+        """Safe to print: control characters in texts and names are spelled out."""
+        return "\n".join(_lines(self))
 
 
 def _lines(answer: Answer) -> Iterator[str]:

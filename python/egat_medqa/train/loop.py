@@ -14,19 +14,17 @@ from accelerate import Accelerator, DistributedDataParallelKwargs
 from accelerate.utils import broadcast, broadcast_object_list, gather_object
 from torch.utils.tensorboard import SummaryWriter
 
-from . import run_folder
-from .batching import Examples
-from .checkpoints import Progress, Weights, copy_weights, load_checkpoint, save_checkpoint, write_tensors
-from .config import SAMPLE, Config
-from .devices import device_for
-from .errors import InputError
-from .evaluation import accuracy, predictions, score_options
-from .inputs import load_inputs, with_absolute_paths
-from .model import QAModel
-from .pipeline import Pipeline
-from .progress import progress_bar
-from .question_files import json_lines
-from .run_record import (
+from ..config import SAMPLE, Config
+from ..data.question_files import json_lines
+from ..devices import device_for
+from ..errors import InputError
+from ..features.batching import Examples
+from ..features.pipeline import Pipeline
+from ..model.evaluation import accuracy, predictions, score_options
+from ..model.scorer import QAModel
+from ..model.weights import Weights, copy_weights, write_tensors
+from ..progress import progress_bar
+from ..run_record import (
     CHECKPOINT,
     LOGS,
     METRICS,
@@ -39,7 +37,10 @@ from .run_record import (
     stored_graph,
     write_record,
 )
-from .storage import read_json, write_json, write_text
+from ..storage import read_json, write_json, write_text
+from . import run_folder
+from .checkpoints import Progress, load_checkpoint, save_checkpoint
+from .inputs import load_inputs, with_absolute_paths
 
 log = logging.getLogger(__name__)
 

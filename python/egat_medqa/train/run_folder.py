@@ -13,12 +13,12 @@ from pathlib import Path
 import filelock
 import numpy as np
 
-from .errors import InputError
-from .pipeline import Pipeline
-from .question_files import json_lines
-from .questions import Question
-from .run_record import ASSETS, CHECKPOINT, GRAPH, LINKER, LOGS, METRICS, PREDICTIONS, RECORD, WEIGHTS, read_record
-from .storage import PARTIAL, atomic, remove
+from ..data.question_files import json_lines
+from ..errors import InputError
+from ..features.pipeline import Pipeline
+from ..questions import Question
+from ..run_record import ASSETS, CHECKPOINT, GRAPH, LINKER, LOGS, METRICS, PREDICTIONS, RECORD, WEIGHTS, read_record
+from ..storage import PARTIAL, atomic, remove
 
 LOCK = ".lock"
 _REPLACEMENT = ".replacement"

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ..errors import InputError, printable
 from . import startup
-from .errors import InputError, printable
 
 if TYPE_CHECKING:
-    from .ask import Answerer
+    from ..ask import Answerer
 
 _Run = Annotated[Path, typer.Argument(help="A finished run's folder.", metavar="RUN")]
 _Backend = Annotated[str, typer.Option(help="Which kernels run the model.")]
@@ -17,7 +17,7 @@ _Backend = Annotated[str, typer.Option(help="Which kernels run the model.")]
 
 def _load(run: Path, backend: str) -> "Answerer":
     with startup.loading():
-        from .ask import Answerer
+        from ..ask import Answerer
 
         return Answerer(run, backend=backend)
 
@@ -38,8 +38,8 @@ def ask(
     backend: _Backend = "fused",
 ) -> None:
     """Answer a question, with its linked entities and the strongest paths to each option."""
-    from .explain.files import read_asked
-    from .questions import Question
+    from ..explain.files import read_asked
+    from ..questions import Question
 
     if (file is None) == (question is None) or (file and option):
         raise InputError("give either --question with two or more of --option, or --file")
@@ -61,7 +61,7 @@ def serve(
 ) -> None:
     """Open a web page on which to ask questions and look into the answers."""
     answerer = _load(run, backend)
-    from .web.server import listen
+    from ..web.server import listen
 
     server, address = listen(answerer, host, port)
     print(printable(f"Serving {run} at {address} (Ctrl+C stops it)"), flush=True)

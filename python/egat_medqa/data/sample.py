@@ -12,9 +12,9 @@ from pathlib import Path
 import torch
 import transformers
 
+from ..questions import Question
+from ..storage import cached_folder
 from .question_files import json_lines
-from .questions import Question
-from .storage import cached_folder
 
 _SIZES = {"train": 1200, "dev": 200, "test": 400}
 _FILES = (

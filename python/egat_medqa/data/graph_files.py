@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
-from .errors import InputError
+from ..errors import InputError
+from ..kg.graph import KnowledgeGraph, Triple
 from .graph_tables import read_names, read_triples
-from .knowledge import KnowledgeGraph, Triple
 from .tables import TABLE_SUFFIXES, find_one_file, read_text
 
 MAX_RELATIONS = 10_000

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from .batching import Examples
-from .errors import InputError
-from .model import QAModel
-from .progress import progress_bar
-from .questions import Question
+from ..errors import InputError
+from ..features.batching import Examples
+from ..progress import progress_bar
+from ..questions import Question
+from .scorer import QAModel
 
 
 @torch.no_grad()

@@ -6,11 +6,11 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.utils import scatter, softmax
 
-from .batching import Batch, context_texts
-from .config import Config
-from .encoder import Encoder
+from ..config import Config
+from ..features.batching import Batch, context_texts
+from ..features.encoder import Encoder
+from ..kg.subgraphs import RELEVANCE_FEATURES, NodeType
 from .gnns import GraphNetwork
-from .subgraphs import RELEVANCE_FEATURES, NodeType
 
 
 class QAModel(nn.Module):

@@ -16,9 +16,9 @@ from torch import Tensor, nn
 
 from egat_kernels import fast_products
 
-from .errors import InputError
-from .progress import progress_bar
-from .storage import cached_arrays, digest
+from ..errors import InputError
+from ..progress import progress_bar
+from ..storage import cached_arrays, digest
 
 Text = str | tuple[str, str]
 """One text, or a question with one of its options."""

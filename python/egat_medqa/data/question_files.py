@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from .errors import InputError
-from .questions import Question, option_label
+from ..errors import InputError
+from ..questions import Question, option_label
 from .tables import TABLE_SUFFIXES, find_column, find_one_file, heading, read_table, read_text
 
 SPLITS = ("train", "dev", "test")

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .storage import digest, read_json, write_text
+from ..storage import digest, read_json, write_text
 
 FORMAT = 1
 Triple = tuple[str, str, str]

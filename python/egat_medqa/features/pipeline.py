@@ -5,18 +5,18 @@ from functools import cached_property
 
 import numpy as np
 
+from ..config import Config
+from ..data.checks import report_repeated_options, report_unlinked_options
+from ..kg.first_linker import FirstLinker
+from ..kg.graph import KnowledgeGraph
+from ..kg.linking import Linker
+from ..kg.subgraphs import Subgraph, SubgraphCutter, union
+from ..progress import progress_bar
+from ..questions import Question
+from ..storage import cached_arrays
 from .batching import PACKED, Examples, context_texts, pack
-from .config import Config
-from .data_checks import report_repeated_options, report_unlinked_options
 from .encoder import Encoder, Text
-from .first_linker import FirstLinker
-from .knowledge import KnowledgeGraph
-from .linking import Linker
-from .progress import progress_bar
-from .questions import Question
 from .relevance import LanguageModelScorer
-from .storage import cached_arrays
-from .subgraphs import Subgraph, SubgraphCutter, union
 
 LINKERS = {1: FirstLinker, 2: Linker}
 """By `linker_version`, which also names the cache's subgraphs. A change to what is linked or cut needs a new one."""

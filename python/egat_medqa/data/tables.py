@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import chardet
 
-from .errors import InputError
+from ..errors import InputError
 
 MAX_FILE_BYTES = 1 << 30
 MIN_CONFIDENCE = 0.2

@@ -7,21 +7,21 @@ from pathlib import Path
 import pooch
 import torch
 
-from . import download
-from .config import DEFAULT_ENCODER, MEDQA, SAMPLE, Config
-from .data_checks import report_shared_questions
-from .encoder import Encoder
-from .errors import InputError
-from .graph_files import find_graph_files, read_graph
-from .graph_tables import LOOKS_LIKE_AN_ID
-from .knowledge import KnowledgeGraph
-from .linking import Linker
-from .pipeline import LINKERS, Pipeline
-from .question_files import SPLITS, find_split, read_questions
-from .questions import Question
-from .relevance import LanguageModelScorer
-from .sample import sample_folder
-from .storage import digest
+from ..config import DEFAULT_ENCODER, MEDQA, SAMPLE, Config
+from ..data import download
+from ..data.checks import report_shared_questions
+from ..data.graph_files import find_graph_files, read_graph
+from ..data.graph_tables import LOOKS_LIKE_AN_ID
+from ..data.question_files import SPLITS, find_split, read_questions
+from ..data.sample import sample_folder
+from ..errors import InputError
+from ..features.encoder import Encoder
+from ..features.pipeline import LINKERS, Pipeline
+from ..features.relevance import LanguageModelScorer
+from ..kg.graph import KnowledgeGraph
+from ..kg.linking import Linker
+from ..questions import Question
+from ..storage import digest
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..kg.subgraphs import NodeType, Subgraph, ranges
+from ..questions import Question
 from .encoder import Text
-from .questions import Question
-from .subgraphs import NodeType, Subgraph, ranges
 
 PACKED = ("first_node", "first_edge", *Subgraph._fields)
 """The arrays that `pack` returns."""

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import pooch
 
-from .errors import InputError
-from .storage import cached_folder
+from ..errors import InputError
+from ..storage import cached_folder
 
 
 class Source(NamedTuple):

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from .errors import InputError
-from .knowledge import Triple
+from ..errors import InputError
+from ..kg.graph import Triple
 from .tables import Row, find_column, heading, read_table
 
 LOOKS_LIKE_AN_ID = re.compile(r"(?=\S*(?:\d{3}|:))\S+$|\d+")

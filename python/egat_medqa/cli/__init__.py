@@ -1,0 +1,5 @@
+"""The `egat-medqa` command."""
+
+from .commands import main, script
+
+__all__ = ["main", "script"]

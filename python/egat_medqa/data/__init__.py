@@ -1,0 +1,1 @@
+"""Readers of questions, graphs and tables; downloads; and the synthetic sample."""

@@ -1,0 +1,1 @@
+"""Turns questions into the model's input: text vectors, relevance scores and batches."""

@@ -1,0 +1,1 @@
+"""The network that scores an option, its stored weights and its evaluation."""

@@ -1,0 +1,1 @@
+"""Training, checkpoints, ablations and the comparison of runs. Answering a question imports none of it."""
