@@ -26,12 +26,23 @@ class DataSettings(_Settings):
     """What decides the prepared data."""
 
     data: Annotated[
-        str, _about("A folder with train, dev and test as .jsonl or .csv; 'medqa' (downloaded); or 'sample'.")
+        str, _about("A folder with train, dev and test as JSON or tables; 'medqa' (downloaded); or 'sample'.")
     ] = SAMPLE
+    answer_base: Annotated[
+        int | None, _about("The first option's number, 0 or 1, where a file's answers leave it open.", ge=0, le=1)
+    ] = None
     kg: Annotated[
-        str | None, _about("CSV or TSV triples, or a folder. Without it, QA-GNN's medical graph is downloaded.")
+        str | None,
+        _about("A table of triples, an OBO or N-Triples file, or a folder. Without it, QA-GNN's graph is downloaded."),
     ] = None
     kg_names: Annotated[str | None, _about("A table of the graph's ids, names and synonyms.")] = None
+    kg_columns: Annotated[
+        str | None, _about("HEAD,RELATION,TAIL: the graph's columns, by heading or by number from 1.")
+    ] = None
+    kg_relation: Annotated[
+        str | None, _about("The one relation of a table with no column for it; --kg-columns is then HEAD,TAIL.")
+    ] = None
+    kg_relation_names: Annotated[str | None, _about("A table of the graph's relation codes and their names.")] = None
     encoder: Annotated[
         str | None, _about(f"A Hugging Face model or a folder. Without it, {DEFAULT_ENCODER} or the sample's own.")
     ] = None
@@ -104,8 +115,10 @@ class Config(DataSettings, ModelSettings, TrainingSettings):
             raise ValueError(f"--heads {self.heads} must divide --width {self.width}")
         if self.lift_edges and self.gnn == "none":
             raise ValueError("--lift-edges needs a graph network, and --gnn is none")
-        if self.data == SAMPLE and (self.kg or self.kg_names):
+        if self.data == SAMPLE and (self.kg or self.kg_names or self.kg_relation_names):
             raise ValueError("--kg needs --data: the sample's questions are about its own graph")
+        if not self.kg and (self.kg_columns or self.kg_relation):
+            raise ValueError("--kg-columns and --kg-relation need --kg")
         return self
 
     @classmethod

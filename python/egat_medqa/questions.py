@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from .data.tables import tidy
@@ -26,9 +26,11 @@ class Question:
     options: tuple[str, ...]
     labels: tuple[str, ...]
     answer: int | None = None
+    id: str | int | None = None
+    """What the question's file calls it, if anything."""
 
     @classmethod
-    def of(cls, text: Any, options: Any, answer: Any = None, answer_label: Any = None) -> "Question":
+    def of(cls, text: Any, options: Any, answer: Any = None, answer_label: Any = None, id: Any = None) -> "Question":
         """`options` is a list, or maps labels to texts. `answer` is a label or an option's text."""
         if not isinstance(options, Mapping | list | tuple):
             raise InputError("the options must be a list, or an object from letters to texts")
@@ -41,12 +43,18 @@ class Question:
             raise InputError("two options have the same letter")
         labels = tuple(sorted(by_label, key=lambda label: (len(label), label)))
         texts = tuple(by_label[label] for label in labels)
-        return cls(_text(text, "the question"), texts, labels, _answer(labels, texts, answer, answer_label))
+        known_id = id if isinstance(id, str | int) and id != "" else None
+        return cls(_text(text, "the question"), texts, labels, id=known_id).answered(answer, answer_label)
 
-    def to_json(self) -> dict[str, Any]:
+    def answered(self, answer: Any, answer_label: Any = None) -> "Question":
+        """This question with the given answer. `answer_label` is never read as an option's text."""
+        return replace(self, answer=_answer(self.labels, self.options, answer, answer_label))
+
+    def to_json(self, *, with_id: bool = True) -> dict[str, Any]:
         label = None if self.answer is None else self.labels[self.answer]
         options = dict(zip(self.labels, self.options, strict=True))
-        return {"question": self.text, "options": options, "answer_idx": label}
+        own_id = {"id": self.id} if with_id and self.id is not None else {}
+        return own_id | {"question": self.text, "options": options, "answer_idx": label}
 
 
 def _text(value: Any, what: str) -> str:

@@ -31,7 +31,7 @@ LOGS = "tensorboard"
 PREDICTIONS = "predictions-{}.jsonl"
 
 NO_EFFECT_ON_RESULTS = {"backend", "checkpoint_seconds", "micro_batch_size"}
-CHECKED_BY_CONTENT = {"data", "kg", "kg_names", "encoder", "relevance_model"}
+CHECKED_BY_CONTENT = {"data", "kg", "kg_names", "kg_relation_names", "answer_base", "encoder", "relevance_model"}
 _PACKAGES = ("accelerate", "egat-kernels", "numpy", "safetensors", "torch", "torch-geometric", "transformers", "triton")
 
 

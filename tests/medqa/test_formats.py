@@ -70,8 +70,8 @@ def test_a_run_keeps_the_linker_that_it_began_with(small, small_data, tmp_path):
 
 def test_a_run_resumes_on_its_own_graph_when_the_reader_has_changed(small, small_run, tmp_path, monkeypatch):
     train(tmp_path, *small, "--epochs", 1)
-    monkeypatch.setattr(inputs, "read_graph", lambda *files: pytest.fail("the graph was read again"))
+    monkeypatch.setattr(inputs, "read_graph", lambda *files, **options: pytest.fail("the graph was read again"))
     train(tmp_path, "--resume", "--epochs", 2)
     assert_same_bits(tmp_path, small_run)
-    monkeypatch.setattr(inputs, "read_questions", lambda file: question_files.read_questions(file)[1:])
+    monkeypatch.setattr(inputs, "read_split", lambda file, *_, **__: question_files.read_questions(file)[1:])
     assert "misread its train data" in cli_error("train", "--out", tmp_path, "--resume", "--epochs", 3)

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from egat_medqa.data import tables
+from egat_medqa.data import files
 from egat_medqa.data.question_files import find_split, json_lines, read_questions
 from egat_medqa.errors import InputError, printable
 from egat_medqa.questions import MAX_CHARACTERS, Question, option_label
@@ -141,7 +141,7 @@ def test_a_code_page_that_is_clear_is_read(tmp_path, text, encoding):
         ("a.csv", "question,option1,option2,option3,option4,answer\nq,2,4,6,8,4\n", "line 2: .*text of option 2"),
         ("a.jsonl", '{"question": "q", "options": {"1": 2, "2": 4}, "answer": 2}', "line 1: .*both the label"),
         ("a.jsonl", GOOD_LINE.replace("}\n", ', "Answer_Idx": "B"}'), "line 1: two fields mean"),
-        ("a.xlsx", "", "must be in a .jsonl"),
+        ("a.docx", "", "must be in a .jsonl"),
     ],
     ids=lambda value: value[-30:],
 )
@@ -151,8 +151,8 @@ def test_a_broken_file_gets_its_name_line_and_cause(tmp_path, name, content, mes
 
 
 def test_a_file_past_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(tables, "MAX_FILE_BYTES", 10)
-    with pytest.raises(InputError, match="larger than the limit"):
+    monkeypatch.setattr(files, "MAX_FILE_BYTES", 10)
+    with pytest.raises(InputError, match="more than the limit"):
         read(tmp_path, CSV)
 
 

@@ -37,8 +37,13 @@ def prepare(settings: dict[str, Any]) -> None:
 
     config = Config.of(**settings)
     inputs = load_inputs(config, device_for(config.backend))
-    pipeline, graph = inputs.pipeline(config), inputs.graph
+    graph = inputs.graph
     print(f"Graph: {len(graph.names):,} entities, {len(graph.relations):,} relations, {len(graph.triples):,} triples")
+    if graph.read_from:
+        print(printable(f"Read {graph.read_from}. For example:"))
+    for fact in graph.example_facts():
+        print("  " + printable(" | ".join(fact)))
+    pipeline = inputs.pipeline(config)
     for split, questions in inputs.questions.items():
         examples = pipeline.examples(questions, split)
         linked, options = examples.linked_options(), examples.first_option[-1]
@@ -91,6 +96,9 @@ def evaluate(
         Path | None, typer.Option(help="Other questions than the run's: a folder, or one file (answers optional).")
     ] = None,
     out: Annotated[Path | None, typer.Option(help="Write each question's prediction to this new .jsonl file.")] = None,
+    answer_base: Annotated[
+        int | None, typer.Option(min=0, max=1, help=DataSettings.model_fields["answer_base"].description)
+    ] = None,
     backend: Annotated[str, typer.Option(help="Which kernels run the model.")] = "fused",
 ) -> None:
     """Score a run's best epoch, with a 95% interval."""
@@ -106,7 +114,8 @@ def evaluate(
     if data is None:
         questions = opened.questions(split)
     else:
-        questions = read_questions(find_split(data, split) if data.is_dir() else data, need_answers=out is None)
+        file = find_split(data, split) if data.is_dir() else data
+        questions = read_questions(file, need_answers=out is None, answer_base=answer_base)
     records = opened.predict(questions, data.name if data and data.is_file() else split)
     if out:
         write_text(out, json_lines(records))

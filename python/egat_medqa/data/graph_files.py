@@ -1,114 +1,121 @@
-"""Reads a knowledge graph from the files that users have: tables of triples and names, or QA-GNN's JSON."""
+"""Finds a knowledge graph's files, and reads them in whichever format they have."""
 
-import json
-import unicodedata
-from collections import Counter
-from collections.abc import Iterable
+import re
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from ..errors import InputError
-from ..kg.graph import KnowledgeGraph, Triple
-from .graph_tables import read_names, read_triples
-from .tables import TABLE_SUFFIXES, find_one_file, read_text
+from ..kg.graph import KnowledgeGraph, Names
+from .files import find_one_file, stem, suffix
+from .graph_formats import conceptnet, ddb, name_tables, obo, primekg, rdf, triple_columns, triple_tables
+from .graph_formats.facts import Facts
+from .graph_formats.relation_names import HETIONET_RELATIONS, name_relations
+from .tables import TABLE_SUFFIXES, read_table, tidy
 
 MAX_RELATIONS = 10_000
 
-_DDB_RELATIONS = {
-    "0": "belongs_to_the_category_of",
-    "1": "is_a_category",
-    "2": "may_cause",
-    "3": "is_a_subtype_of",
-    "4": "is_a_risk_factor_of",
-    "6": "is_associated_with",
-    "10": "may_contraindicate",
-    "12": "interacts_with",
-    "16": "belongs_to_the_drug_family_of",
-    "17": "belongs_to_drug_super-family",
-    "18": "is_a_vector_for",
-    "20": "may_be_allelic_with",
-    "26": "see_also",
-    "30": "is_an_ingradient_of",
-    "233": "may_treat",
-}
+_NAMED_FORMATS = {".obo": obo.read_facts, ".nt": rdf.read_facts}
+"""The formats that hold their entities' names themselves."""
+_UNREAD_SUFFIXES = (".owl", ".rdf", ".ttl", ".xml", ".jsonld", ".jsonl", ".xls", ".ods", ".zip", ".tar", ".bz2", ".xz")
 
 
 def find_graph_files(source: Path, names: Path | None = None) -> tuple[Path, Path | None]:
     """The files of triples and of names behind `--kg` and `--kg-names`."""
     if not source.exists():
-        raise InputError(f"{source} does not exist; --kg takes a CSV or TSV file of triples, or a folder")
+        raise InputError(f"{source} does not exist; --kg takes a graph's file, or a folder")
     if not source.is_dir():
         return source, names
     if (source / "ddb_relas.json").exists():
         return source / "ddb_relas.json", names or source / "ddb_names.json"
-
-    def table(*stems: str) -> Path | None:
-        return find_one_file(
-            source,
-            lambda file: file.suffix.lower() in TABLE_SUFFIXES and file.stem.lower() in stems,
-            f"{stems[0]} file",
-        )
-
-    if (triples := table("triples", "edges", "graph", "kg")) is None:
-        raise InputError(f"{source} holds neither triples.csv, triples.tsv nor ddb_relas.json")
-    return triples, names or table("names", "entities", "nodes")
+    triples = find_one_file(source, partial(_rank, ("triples", "edges", "graph", "kg")), "triples file")
+    if triples is None:
+        raise InputError(f"{source} holds no table named triples or edges, nor ddb_relas.json; give --kg the file")
+    # A prefix must be shared, so that graph_edges.tsv goes with graph_nodes.tsv and no other graph's.
+    prefix = re.sub("[a-z]+$", "", stem(triples))
+    words = ("names", "entities", "nodes")
+    return triples, names or find_one_file(source, partial(_rank, words, prefix=prefix), "names file")
 
 
-def read_graph(triples_path: Path, names_path: Path | None = None) -> KnowledgeGraph:
-    names: dict[str, list[str]] = {}
-    if names_path is not None:
-        names = (_ddb_names if names_path.suffix.lower() == ".json" else read_names)(names_path)
-        if not names:
-            raise InputError(f"{names_path} holds no names")
-    if triples_path.suffix.lower() == ".json":
-        triples = _ddb_triples(triples_path, names)
-    else:
-        triples = list(_in_one_spelling(list(read_triples(triples_path, names)), names))
-        if names and triples and not any(head in names or tail in names for head, _, tail in triples):
-            cause = f"none of its ids (such as {next(iter(names))!r}) is in {triples_path}"
-            raise InputError(f"{names_path}: {cause}; the column that the triples use must be headed id")
-    graph = KnowledgeGraph.of(triples, names)
-    if not graph.relations:
+def _rank(words: tuple[str, ...], file: Path, prefix: str | None = None) -> int | None:
+    """A plain `edges.csv` comes before a copy in another format, and that before `graph_edges.tsv`."""
+    if suffix(file) not in (*TABLE_SUFFIXES, ".sif"):
+        return None
+    if stem(file) in words:
+        return 0 if file.suffix.lower() in (".csv", ".tsv") else 1
+    before, last_word = re.split("([a-z]*)$", stem(file), maxsplit=1)[:2]
+    return 2 if last_word in words and prefix in (None, before) else None
+
+
+def read_graph(
+    triples_path: Path,
+    names_path: Path | None = None,
+    *,
+    columns: str | None = None,
+    relation: str | None = None,
+    relation_names: Path | None = None,
+) -> KnowledgeGraph:
+    """The keywords are `--kg-columns`, `--kg-relation` and `--kg-relation-names`."""
+    chosen = [tidy(name) for name in columns.split(",")] if columns is not None else []
+    if relation is not None and not (relation := tidy(relation)):
+        raise InputError("--kg-relation is empty")
+    if chosen and (len(chosen) != (2 if relation else 3) or "" in chosen):
+        raise InputError(f"--kg-columns takes HEAD,RELATION,TAIL, or HEAD,TAIL with --kg-relation; not {columns!r}")
+    facts = _read_facts(triples_path, names_path, chosen, relation)
+    if not facts.triples:
         raise InputError(f"{triples_path} holds no triples")
-    if len(graph.relations) > MAX_RELATIONS:
-        raise InputError(f"{triples_path} has {len(graph.relations):,} relations; the limit is {MAX_RELATIONS:,}")
-    return graph
+    codes = {triple[1] for triple in facts.triples}
+    if len(codes) > MAX_RELATIONS:
+        raise InputError(f"{triples_path} has {len(codes):,} relations; the limit is {MAX_RELATIONS:,}")
+    if not facts.names and codes <= HETIONET_RELATIONS.keys() and "::" in facts.triples[0][0]:
+        raise InputError(f"{triples_path} holds Hetionet's edges by id; give its nodes table with --kg-names")
+    named = name_relations(codes, relation_names)
+    graph = KnowledgeGraph.of(((head, named[code], tail) for head, code, tail in facts.triples), facts.names)
+    return replace(graph, read_from=f"{triples_path.name}, from {facts.read_from}")
 
 
-def _ddb_entries(path: Path, width: int) -> dict[str, list[str]]:
-    try:
-        entries = json.loads(read_text(path))
-    except json.JSONDecodeError as error:
-        raise InputError.at(path, error.lineno, f"not valid JSON ({error.msg} at column {error.colno})") from error
-    if not isinstance(entries, dict):
-        raise InputError.at(path, 1, "expected one JSON object, as in QA-GNN's ddb files")
-    for key, value in entries.items():
-        if not isinstance(value, list) or len(value) != width or not all(isinstance(v, str | int) for v in value):
-            raise InputError(f"{path}, entry {key!r}: expected a list of {width} ids or codes")
-    return {key: [str(item) for item in value] for key, value in entries.items()}
+def _read_facts(path: Path, names_path: Path | None, chosen: list[str], relation: str | None) -> Facts:
+    if suffix(path) in _UNREAD_SUFFIXES:
+        raise InputError(f"{path}: a graph must be a table, OBO or N-Triples, compressed by gzip if at all")
+    as_published = not chosen and relation is None
+    if suffix(path) in (".json", *_NAMED_FORMATS) and not as_published:
+        raise InputError(f"--kg-columns and --kg-relation are for tables, and {path} is not one")
+    if suffix(path) == ".json":
+        return ddb.read_facts(path, _read_names(names_path))
+    if suffix(path) in _NAMED_FORMATS:
+        facts = _NAMED_FORMATS[suffix(path)](path)
+    elif as_published and conceptnet.is_dump(path):
+        facts = conceptnet.read_facts(path, conceptnet.dump_rows(path))
+    else:
+        table = read_table(path, lambda found: triple_columns.is_header(chosen, found) or primekg.is_header(found))
+        if not table.rows:
+            raise InputError(f"{path} holds no triples")
+        if as_published and primekg.is_header(table.headings):
+            return primekg.read_facts(table, names_path)
+        if as_published and conceptnet.is_table(table):
+            facts = conceptnet.read_facts(path, table.rows)
+        else:
+            facts = triple_tables.read_facts(table, _read_names(names_path), chosen, relation)
+            _check_names_are_used(facts, facts.names, path, names_path)
+            return facts
+    given = _read_names(names_path)
+    _check_names_are_used(facts, given, path, names_path)
+    return facts._replace(names=facts.names | given)
 
 
-def _ddb_names(path: Path) -> dict[str, list[str]]:
-    names: dict[str, list[str]] = {}
-    for name, (entity, _) in sorted(_ddb_entries(path, 2).items(), key=lambda item: (item[1][1] != "1", item[0])):
-        names.setdefault(entity, []).append(name)
+def _read_names(path: Path | None) -> Names:
+    if path is None:
+        return {}
+    if suffix(path) in _NAMED_FORMATS:
+        names = _NAMED_FORMATS[suffix(path)](path).names
+    else:
+        names = ddb.read_names(path) if suffix(path) == ".json" else name_tables.read_names(path)
+    if not names:
+        raise InputError(f"{path} holds no names")
     return names
 
 
-def _ddb_triples(path: Path, names: dict[str, list[str]]) -> Iterable[Triple]:
-    for key, (head, tail, code) in _ddb_entries(path, 3).items():
-        if code not in _DDB_RELATIONS:
-            raise InputError(f"{path}, entry {key!r}: unknown relation code {code!r}")
-        if unnamed := [entity for entity in (head, tail) if entity not in names]:
-            raise InputError(f"{path}, entry {key!r}: the name table (--kg-names) lacks the id {unnamed[0]!r}")
-        yield head, _DDB_RELATIONS[code], tail
-
-
-def _in_one_spelling(triples: list[Triple], names: dict[str, list[str]]) -> Iterable[Triple]:
-    """Cells that differ only in case, width or a final full stop take the name table's spelling, or the commonest."""
-    counts = Counter(cell for triple in triples for cell in triple)
-    first: dict[str, str] = {}
-    spelling = {}
-    for cell in [*names, *sorted(counts.keys() - names, key=lambda cell: (-counts[cell], cell.isupper(), cell))]:
-        usual = first.setdefault(unicodedata.normalize("NFKC", cell).casefold().removesuffix("."), cell)
-        spelling[cell] = cell if cell in names else usual
-    return ((spelling[head], spelling[relation], spelling[tail]) for head, relation, tail in triples)
+def _check_names_are_used(facts: Facts, names: Names, path: Path, names_path: Path | None) -> None:
+    if names and facts.triples and not any(head in names or tail in names for head, _, tail in facts.triples):
+        cause = f"none of its ids (such as {next(iter(names))!r}) is in {path}"
+        raise InputError(f"{names_path}: {cause}; the column that the triples use must be headed id")

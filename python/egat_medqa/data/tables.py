@@ -1,31 +1,61 @@
-"""Text files and spreadsheets' tables, as people save them."""
+"""Tables as people save them: delimited text, sheets and Parquet."""
 
 import csv
+import functools
 import io
 import logging
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-import chardet
-
 from ..errors import InputError
+from .binary_tables import NumberedCells, parquet_rows, sheet_rows
+from .files import error_at, read_text, suffix
 
-MAX_FILE_BYTES = 1 << 30
-MIN_CONFIDENCE = 0.2
-"""A few bytes fit many code pages. With less confidence than this, only the commonest, Windows-1252, is believed."""
-TABLE_SUFFIXES = (".csv", ".tsv")
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
+MAX_TITLE_ROWS = 50
 
 log = logging.getLogger(__name__)
 
 
 class Row(NamedTuple):
     line: int
-    cells: list[str]
+    cells: tuple[str, ...]
 
     def cell(self, column: int) -> str:
         return self.cells[column] if column < len(self.cells) else ""
+
+
+class Table(NamedTuple):
+    path: Path
+    header: Row | None
+    rows: list[Row]
+
+    @property
+    def headings(self) -> list[str]:
+        return list(map(heading, self.header.cells)) if self.header else []
+
+    def column(self, index: int) -> list[str]:
+        return [cells[index] if index < len(cells) else "" for _, cells in self.rows]
+
+    def find_column(self, headings: frozenset[str]) -> int | None:
+        """The one column that has any of these `headings`."""
+        found = [i for i, name in enumerate(self.headings) if name in headings]
+        if len(found) > 1:
+            raise self.error(
+                f"the columns {self.title(found[0])!r} and {self.title(found[1])!r} mean the same; keep one"
+            )
+        return found[0] if found else None
+
+    def title(self, column: int) -> str:
+        """The column's heading as it is written, or its number."""
+        return (self.header and self.header.cell(column)) or str(column + 1)
+
+    def error(self, cause: str, row: Row | None = None) -> InputError:
+        """An error in `row`, or else in the table's first row."""
+        row = row or self.header or next(iter(self.rows), None)
+        return error_at(self.path, row.line if row else 0, cause)
 
 
 def tidy(text: str) -> str:
@@ -39,81 +69,58 @@ def heading(text: str) -> str:
     return "".join(filter(str.isalnum, text.casefold()))
 
 
-def read_text(path: Path) -> str:
-    """The file's text, with every line ending as a line feed."""
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise InputError(f"{path} is larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
-    data = path.read_bytes()
-    guess = chardet.detect(data, max_bytes=len(data) + 1, prefer_superset=True)
-    if (encoding := guess["encoding"]) is None:
-        raise InputError(f"{path} is not a text file; save it as UTF-8 text")
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise InputError.at(path, line, f"this is not valid {encoding}; save the file as UTF-8") from error
-    if guess["confidence"] < MIN_CONFIDENCE and text != data.decode("cp1252", "replace"):
-        raise InputError(f"{path} is not UTF-8, and its encoding cannot be told for certain; save it as UTF-8")
-    text = io.StringIO(text, newline=None).read()
-    if (position := text.find("\0")) >= 0:
-        raise InputError.at(path, text.count("\n", 0, position) + 1, "a NUL character; save the file as plain text")
-    return text
-
-
-def read_rows(path: Path) -> Iterator[Row]:
-    """The table's rows that hold anything, each with the line on which it starts and no empty cells at its end."""
-    text = read_text(path)
-    head = "".join(text[:20_000].splitlines(keepends=True)[:50])
-    import clevercsv  # slow to import, and seldom needed
-
-    dialect = clevercsv.Detector().detect(head, delimiters=list(",;\t|"))
-    delimiter = dialect.delimiter if dialect and dialect.delimiter else ","
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
-    line = 1
-    try:
-        for raw in reader:
-            cells = [tidy(cell) for cell in raw]
-            while cells and not cells[-1]:
-                cells.pop()
-            if cells:
-                yield Row(line, cells)
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise InputError.at(path, line, f"broken quoting or an overlong cell ({error})") from error
-
-
-def read_table(path: Path, is_header: Callable[[list[str]], bool]) -> tuple[Row | None, list[Row]]:
+def read_table(path: Path, is_header: Callable[[list[str]], bool]) -> Table:
     """Split a table into its header, if it has one, and the rows below. Titles above them are reported and skipped."""
-    rows = list(read_rows(path))
-    start = next((i for i, row in enumerate(rows[:20]) if is_header([heading(cell) for cell in row.cells])), None)
+    rows = _read_rows(path)
+    top = enumerate(rows[: MAX_TITLE_ROWS + 1])
+    start = next((i for i, row in top if row.line == 0 or is_header(list(map(heading, row.cells)))), None)
     header = None if start is None else rows[start]
     if start is None:
         start = next((i for i, row in enumerate(rows) if len(row.cells) > 1), 0)
     for title in rows[:start]:
         if header and sum(map(bool, title.cells)) >= max(len(header.cells), 3):
-            raise InputError.at(path, title.line, f"this row stands above the header on line {header.line}")
+            raise error_at(path, title.line, f"this row stands above the header on line {header.line}")
         log.warning("%s, line %d: skipped as a title", path, title.line)
     body = rows[start + (header is not None) :]
-    for row in body:
-        if header and len(row.cells) > len(header.cells):
-            cause = f"{len(row.cells)} cells under {len(header.cells)} headings; quote cells that hold the separator"
-            raise InputError.at(path, row.line, cause)
-        if header and row.cells == header.cells:
-            raise InputError.at(path, row.line, "the header is repeated here")
-    return header, body
+    if header:
+        for line, cells in body:
+            if len(cells) > len(header.cells):
+                cause = f"{len(cells)} cells under {len(header.cells)} headings; quote cells that hold the separator"
+                raise error_at(path, line, cause)
+            if cells == header.cells:
+                raise error_at(path, line, "the header is repeated here")
+    return Table(path, header, body)
 
 
-def find_column(path: Path, header: Row, names: frozenset[str]) -> int | None:
-    """The one column whose heading is among `names`."""
-    found = [i for i, cell in enumerate(header.cells) if heading(cell) in names]
-    if len(found) > 1:
-        first, second = (header.cells[i] for i in found[:2])
-        raise InputError.at(path, header.line, f"the columns {first!r} and {second!r} mean the same; keep one")
-    return found[0] if found else None
+def _read_rows(path: Path) -> list[Row]:
+    """The rows that hold anything, each with the line on which it starts and no empty cells at its end."""
+    read = {".xlsx": sheet_rows, ".parquet": parquet_rows}.get(suffix(path), _delimited_rows)
+    # A graph repeats its cells millions of times. The cache tidies each of them once, and keeps one copy.
+    tidy_once = functools.cache(tidy)
+    rows = []
+    for line, raw in read(path):
+        cells = list(map(tidy_once, raw))
+        while cells and not cells[-1]:
+            cells.pop()
+        if cells:
+            rows.append(Row(line, tuple(cells)))
+    return rows
 
 
-def find_one_file(folder: Path, matches: Callable[[Path], bool], what: str) -> Path | None:
-    found = sorted(file for file in folder.iterdir() if not file.name.startswith((".", "~")) and matches(file))
-    if len(found) > 1:
-        raise InputError(f"{folder} holds more than one {what} ({', '.join(file.name for file in found)}); keep one")
-    return found[0] if found else None
+def _delimited_rows(path: Path) -> Iterator[NumberedCells]:
+    import clevercsv  # It is slow to import, and seldom needed.
+
+    data = read_text(path).encode()
+    top = "".join(data[:20_000].decode(errors="ignore").splitlines(keepends=True)[:50])
+    dialect = clevercsv.Detector().detect(top, delimiters=list(",;\t|"))
+    delimiter = dialect.delimiter if dialect and dialect.delimiter else ","
+    # These lines come from bytes, because a StringIO would take four bytes for each character.
+    lines: Iterable[str] = map(bytes.decode, io.BytesIO(data))
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    line = 1
+    try:
+        for cells in reader:
+            yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise error_at(path, line, f"broken quoting or an overlong cell ({error})") from error

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,8 @@ from ..storage import digest, read_json, write_text
 
 FORMAT = 1
 Triple = tuple[str, str, str]
+Names = dict[str, list[str]]
+"""By an entity's id: its preferred name, then its synonyms."""
 
 CONTEXT_RELATIONS = ("question_mentions", "answer_mentions")
 """Relations 0 and 1, from the context node. The graph's own follow, and then the inverse of each."""
@@ -26,17 +29,28 @@ class KnowledgeGraph:
     relations: list[str]
     triples: np.ndarray
     """[T, 3]: head, relation and tail, sorted and without repeats."""
+    read_from: str = ""
+    """The file and the columns that it was just read from. This is not stored."""
 
     @classmethod
-    def of(cls, triples: Iterable[Triple], names: dict[str, list[str]]) -> "KnowledgeGraph":
+    def of(cls, triples: Iterable[Triple], names: Names) -> "KnowledgeGraph":
         """Number entities and relations in sorted order, so that the order of a file's rows changes nothing."""
-        rows = set(triples)
-        entities = sorted({*names, *(row[0] for row in rows), *(row[2] for row in rows)})
-        relations = sorted({row[1] for row in rows})
+        cells = list(chain.from_iterable(triples))
+        entities, relations = sorted({*names, *cells[0::3], *cells[2::3]}), sorted(set(cells[1::3]))
         entity, relation = ({name: i for i, name in enumerate(items)} for items in (entities, relations))
-        numbered = np.array([(entity[h], relation[r], entity[t]) for h, r, t in rows], np.int32).reshape(-1, 3)
-        listed = [list(dict.fromkeys(names.get(name, [name]))) for name in entities]
-        return cls(listed, relations, numbered[np.lexsort(numbered.T[::-1])])
+        numbered = np.empty((len(cells) // 3, 3), np.int32)
+        for column, number in enumerate((entity, relation, entity)):
+            numbered[:, column] = list(map(number.__getitem__, cells[column::3]))
+        numbered = numbered[np.lexsort(numbered.T[::-1])]
+        is_new = np.diff(numbered, axis=0, prepend=-1).any(axis=1)
+        return cls([list(dict.fromkeys(names.get(name, [name]))) for name in entities], relations, numbered[is_new])
+
+    def example_facts(self, count: int = 3) -> list[Triple]:
+        """The first fact of each of the commonest relations, and then others, by their preferred names."""
+        _, first_rows, sizes = np.unique(self.triples[:, 1], return_index=True, return_counts=True)
+        spread = np.linspace(0, len(self.triples) - 1, min(count, len(self.triples)), dtype=int)
+        rows = list(dict.fromkeys([*first_rows[np.argsort(-sizes, kind="stable")], *spread]))[:count]
+        return [(self.names[h][0], self.relations[r], self.names[t][0]) for h, r, t in self.triples[rows]]
 
     @property
     def num_edge_types(self) -> int:

@@ -11,8 +11,8 @@ from ..config import DEFAULT_ENCODER, MEDQA, SAMPLE, Config
 from ..data import download
 from ..data.checks import report_shared_questions
 from ..data.graph_files import find_graph_files, read_graph
-from ..data.graph_tables import LOOKS_LIKE_AN_ID
-from ..data.question_files import SPLITS, find_split, read_questions
+from ..data.graph_formats.facts import LOOKS_LIKE_AN_ID
+from ..data.question_files import SPLITS, find_split, read_split
 from ..data.sample import sample_folder
 from ..errors import InputError
 from ..features.encoder import Encoder
@@ -36,7 +36,10 @@ class Inputs:
     def fingerprints(self) -> dict[str, str | None]:
         """Hashes of the content, which stay the same when a file is moved or saved another way."""
         return {
-            **{split: digest([q.to_json() for q in questions]) for split, questions in self.questions.items()},
+            **{
+                split: digest([q.to_json(with_id=False) for q in questions])
+                for split, questions in self.questions.items()
+            },
             "graph": self.graph.fingerprint,
             "encoder": self.encoder.fingerprint,
             "relevance model": self.scorer.fingerprint if self.scorer else None,
@@ -48,7 +51,8 @@ class Inputs:
 
 def with_absolute_paths(config: Config) -> Config:
     """So that a run resumes from any working directory. A folder outranks a built-in name that it shares."""
-    named = {name: getattr(config, name) for name in ("data", "kg", "kg_names", "encoder", "relevance_model")}
+    paths = ("data", "kg", "kg_names", "kg_relation_names", "encoder", "relevance_model")
+    named = {name: getattr(config, name) for name in paths}
     if config.data == SAMPLE:
         del named["data"]
     return config.replace(**{k: str(Path(v).resolve()) for k, v in named.items() if v and Path(v).exists()})
@@ -70,7 +74,10 @@ def load_inputs(
     """`stored_graph` may give the graph for the hashes of its files, which are then not read again."""
     folder = data_folder(config.data)
     files = [find_split(folder, split) for split in SPLITS]
-    questions = {split: read_questions(file) for split, file in zip(SPLITS, files, strict=True)}
+    questions = {
+        split: read_split(file, split, answer_base=config.answer_base)
+        for split, file in zip(SPLITS, files, strict=True)
+    }
     report_shared_questions(questions)
     hashes = _hashes(files)
 
@@ -79,10 +86,13 @@ def load_inputs(
     else:
         source = folder if config.data == SAMPLE else Path(config.kg or download.fetch(download.GRAPH_SOURCE))
         triples, names = find_graph_files(source, Path(config.kg_names) if config.kg_names else None)
-        graph_hashes = _hashes([triples, names] if names else [triples])
+        relation_names = Path(config.kg_relation_names) if config.kg_relation_names else None
+        graph_hashes = _hashes([file for file in (triples, names, relation_names) if file])
         hashes |= graph_hashes
         stored = stored_graph(set(graph_hashes.values())) if stored_graph else None
-        graph = stored or read_graph(triples, names)
+        graph = stored or read_graph(
+            triples, names, columns=config.kg_columns, relation=config.kg_relation, relation_names=relation_names
+        )
         if config.gnn != "none" and stored is None:
             _check_links(LINKERS[config.linker_version](graph), graph, questions["train"], triples)
 
