@@ -1,5 +1,6 @@
 """The knowledge graph, numbered and in the form that a run stores."""
 
+import hashlib
 import json
 import re
 from collections.abc import Iterable
@@ -7,11 +8,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from ..storage import digest, read_json, write_text
+from ..storage import read_json, write_text
 
 FORMAT = 1
 Triple = tuple[str, str, str]
@@ -63,15 +63,19 @@ class KnowledgeGraph:
             texts = [re.sub(r"[\W_]+", " ", text).strip() or text for text in texts]
         return texts + [("inverse of " if clean else "?") + text for text in texts]
 
-    def _content(self) -> dict[str, Any]:
-        return {"format": FORMAT, "names": self.names, "relations": self.relations, "triples": self.triples.tolist()}
+    def _as_json(self) -> str:
+        """Runs are resumed by this text's hash, so not even its spacing may change."""
+        start = json.dumps({"format": FORMAT, "names": self.names, "relations": self.relations}).removesuffix("}")
+        # One format string is several times faster than encoding millions of small lists.
+        triples = ", ".join(["[%d, %d, %d]"] * len(self.triples)) % tuple(self.triples.ravel().tolist())
+        return f'{start}, "triples": [{triples}]}}'
 
     @cached_property
     def fingerprint(self) -> str:
-        return digest(self._content())
+        return hashlib.sha256(self._as_json().encode()).hexdigest()
 
     def save(self, path: Path) -> None:
-        write_text(path, json.dumps(self._content()))
+        write_text(path, self._as_json())
 
     @classmethod
     def load(cls, path: Path) -> "KnowledgeGraph":
