@@ -1,6 +1,5 @@
 """Reads a file's answers. Numbers may count the options from 0 or from 1, which only the whole file can show."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -26,6 +25,8 @@ class _Reading(NamedTuple):
 def with_answers(
     path: Path, questions: Sequence[Question], records: Sequence[Record], base: int | None
 ) -> list[Question]:
+    """Each question with its record's answer. `base` is the first option's number, if the user has given it."""
+
     def read(base: int | None) -> _Reading:
         answered = []
         for question, record in zip(questions, records, strict=True):
@@ -36,30 +37,40 @@ def with_answers(
         return _Reading(answered, None)
 
     given = [record for record in records if _written(record) not in (None, "")]
-    if not given or any(_number(record) is None for record in given):
-        readings = [read(None)]
-    elif base is not None:
-        readings = [read(base)]
-    elif any(label.isdigit() for question in questions for label in question.labels):
-        readings = [read(None)]
-        if readings[0].error and any(_number(record) != NO_ANSWER for record in given):
-            raise InputError(f"{readings[0].error}; if the answers count the options, {_SETTLE}")
-        readings = [read(0)] if readings[0].error else readings
-    else:
-        readings = [read(None)]
-        if readings[0].error or any(map(_is_number_among_texts, given)):
-            readings += [read(0), read(1)]
+    numbers = list(map(_number, given))
+    as_written = read(None)
+    if None in numbers or not numbers:
+        if as_written.error and 2 * numbers.count(None) < len(numbers):
+            odd_one = given[numbers.index(None)]
+            cause = f"most answers are numbers, but this one is {str(_written(odd_one))[:60]!r}"
+            raise error_at(path, odd_one.line, cause)
+        return _furthest([as_written])
+    if base is not None:
+        return _furthest([read(base)])
+    if as_written.error is None and not any(map(_is_number_among_texts, given)):
+        return as_written.questions
+    if set(numbers) != {NO_ANSWER} and any(label.isdigit() for question in questions for label in question.labels):
+        # Options that have numbers of their own are counted anew only on request.
+        if as_written.error:
+            raise InputError(f"{as_written.error}; if the answers count the options, {_SETTLE}")
+        return as_written.questions
 
-    fitting = [reading.questions for reading in readings if reading.error is None]
-    if not fitting:
-        raise max(readings, key=lambda reading: len(reading.questions)).error  # type: ignore[misc]
-    if any(other != fitting[0] for other in fitting):
-        if readings[0].error is None:
-            cause = f"the answers may be options' texts or their numbers; put texts in quotes, or {_SETTLE}"
-        else:
+    readings = [as_written, read(0), read(1)]
+    if len({tuple(reading.questions) for reading in readings if reading.error is None}) > 1:
+        if as_written.error:
             cause = f"the answers are numbers that may count from 0 or from 1; {_SETTLE}"
+        else:
+            cause = f"the answers may be options' texts or their numbers; put texts in quotes, or {_SETTLE}"
         raise error_at(path, given[0].line, cause)
-    return fitting[0]
+    return _furthest(readings)
+
+
+def _furthest(readings: list[_Reading]) -> list[Question]:
+    """The questions of the reading that fits. If none does, the one that fits for longest shows the faulty line."""
+    best = max(readings, key=lambda reading: len(reading.questions))
+    if best.error:
+        raise best.error
+    return best.questions
 
 
 def _written(record: Record) -> object:
@@ -67,8 +78,11 @@ def _written(record: Record) -> object:
 
 
 def _number(record: Record) -> int | None:
-    match = re.fullmatch(r"\s*(-?[0-9]{1,9})(\.0)?\s*", str(_written(record)))
-    return int(match[1]) if match else None
+    try:
+        number = float(str(_written(record)))
+    except ValueError:
+        return None
+    return int(number) if number.is_integer() else None
 
 
 def _is_number_among_texts(record: Record) -> bool:

@@ -4,7 +4,7 @@ import datetime
 import warnings
 import zipfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -45,9 +45,9 @@ def parquet_records(path: Path) -> Iterator[dict[str, Any]]:
     import pyarrow.parquet
 
     with open_bytes(path) as stream, _reading(path, "a Parquet"):
-        file = pyarrow.parquet.ParquetFile(stream)
-        groups = map(file.metadata.row_group, range(file.num_row_groups))
-        check_size(path, sum(group.total_byte_size for group in groups), file.metadata.num_rows)
+        file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(stream.read()))
+        size = sum(file.metadata.row_group(i).total_byte_size for i in range(file.num_row_groups))
+        check_size(path, size, rows=file.metadata.num_rows, cells=file.metadata.num_rows * file.metadata.num_columns)
         columns = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
         if len(set(columns)) < len(columns):
             raise InputError(f"{path}: two columns have the same name")
@@ -61,33 +61,32 @@ def parquet_records(path: Path) -> Iterator[dict[str, Any]]:
 
 def parquet_rows(path: Path) -> Iterator[NumberedCells]:
     """The names of the columns come first, as row 0."""
-    for number, record in enumerate(parquet_records(path), 1):
-        if number == 1:
-            yield 0, list(record)
-        with _reading(path, "a Parquet"):
-            cells = list(map(_as_text, record.values()))
-        yield number, cells
+    with _reading(path, "a Parquet"):
+        for number, record in enumerate(parquet_records(path), 1):
+            if number == 1:
+                yield 0, list(record)
+            yield number, list(map(_as_text, record.values()))
 
 
-def sheet_rows(path: Path) -> Iterator[NumberedCells]:
+def sheet_rows(path: Path) -> list[NumberedCells]:
     """The rows of the workbook's one visible sheet that holds a table. Sheets of notes are passed over."""
     import openpyxl
 
-    with open_bytes(path) as stream, _reading(path, "an xlsx"):
+    # The library warns of every feature that it could not write back.
+    with open_bytes(path) as stream, _reading(path, "an xlsx"), warnings.catch_warnings(action="ignore"):
         check_size(path, sum(member.file_size for member in zipfile.ZipFile(stream).infolist()))
-        # The library warns of every feature that it could not write back.
-        with warnings.catch_warnings(action="ignore"):
-            book = openpyxl.load_workbook(stream, read_only=True, data_only=True, keep_links=False)
-        with closing(book), warnings.catch_warnings(action="ignore"):
-            sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible" and _holds_a_table(sheet)]
-            if len(sheets) > 1:
-                titles = ", ".join(sheet.title for sheet in sheets)
-                raise InputError(f"{path} has more than one sheet with a table ({titles}); hide all but one")
-            rows, size = [], 0
-            for number, cells in enumerate(_cells_by_row(sheets[0]) if sheets else (), 1):
-                check_size(path, size := size + len(cells) + sum(map(len, cells)), number)
-                rows.append((number, cells))
-    return iter(rows)
+        book = openpyxl.load_workbook(stream, read_only=True, data_only=True, keep_links=False)
+        sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible" and _holds_a_table(sheet)]
+        if len(sheets) > 1:
+            titles = ", ".join(sheet.title for sheet in sheets)
+            raise InputError(f"{path} has more than one sheet with a table ({titles}); hide all but one")
+        # A repeated text is stored once, and an empty cell not at all, so both are counted as they are read.
+        rows, size, cell_count = [], 0, 0
+        for number, cells in enumerate(_cells_by_row(sheets[0]) if sheets else (), 1):
+            size, cell_count = size + sum(map(len, cells)), cell_count + len(cells)
+            check_size(path, size, rows=number, cells=cell_count)
+            rows.append((number, cells))
+    return rows
 
 
 def _holds_a_table(sheet: Any) -> bool:

@@ -13,6 +13,7 @@ from ..errors import InputError
 
 MAX_FILE_BYTES = 1 << 30
 MAX_ROWS = 20_000_000
+MAX_CELLS = 200_000_000
 MIN_CONFIDENCE = 0.2
 """A few bytes fit many code pages. With less confidence than this, only the commonest, Windows-1252, is believed."""
 
@@ -39,12 +40,14 @@ def error_at(path: Path, line: int, cause: str) -> InputError:
     return InputError(f"{path}, {unit} {line}: {cause}" if line else f"{path}: {cause}")
 
 
-def check_size(path: Path, size: int, rows: int = 0, max_bytes: int | None = None) -> None:
+def check_size(path: Path, size: int = 0, *, rows: int = 0, cells: int = 0, max_bytes: int | None = None) -> None:
     max_bytes = max_bytes or MAX_FILE_BYTES
     if size > max_bytes:
         raise InputError(f"{path} holds more than the limit of {max_bytes / 2**30:g} GiB, uncompressed")
     if rows > MAX_ROWS:
         raise InputError(f"{path} holds more than the limit of {MAX_ROWS:,} rows")
+    if cells > MAX_CELLS:
+        raise InputError(f"{path} holds more than the limit of {MAX_CELLS:,} cells")
 
 
 def _open(path: Path) -> IO[bytes]:
@@ -76,7 +79,7 @@ def read_text(path: Path) -> str:
     """The file's text, with every line ending as a line feed."""
     with open_bytes(path) as stream:
         text = _decode(path, stream.read()).replace("\r\n", "\n").replace("\r", "\n")
-    check_size(path, 0, text.count("\n"))
+    check_size(path, rows=text.count("\n"))
     if (position := text.find("\0")) >= 0:
         raise error_at(path, text.count("\n", 0, position) + 1, "a NUL character; save the file as plain text")
     return text

@@ -1,6 +1,7 @@
 """Finds a knowledge graph's files, and reads them in whichever format they have."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -80,32 +81,33 @@ def _read_facts(path: Path, names_path: Path | None, chosen: list[str], relation
     as_published = not chosen and relation is None
     if suffix(path) in (".json", *_NAMED_FORMATS) and not as_published:
         raise InputError(f"--kg-columns and --kg-relation are for tables, and {path} is not one")
+
+    def with_names(read: Callable[[Names], Facts]) -> Facts:
+        """The user's names replace any that the graph's file has."""
+        names = _read_names(names_path) if names_path else {}
+        facts = read(names)
+        if names and facts.triples and not any(head in names or tail in names for head, _, tail in facts.triples):
+            cause = f"none of its ids (such as {next(iter(names))!r}) is in {path}"
+            raise InputError(f"{names_path}: {cause}; the column that the triples use must be headed id")
+        return facts._replace(names=facts.names | names)
+
     if suffix(path) == ".json":
-        return ddb.read_facts(path, _read_names(names_path))
+        return with_names(lambda names: ddb.read_facts(path, names))
     if suffix(path) in _NAMED_FORMATS:
-        facts = _NAMED_FORMATS[suffix(path)](path)
-    elif as_published and conceptnet.is_dump(path):
-        facts = conceptnet.read_facts(path, conceptnet.dump_rows(path))
-    else:
-        table = read_table(path, lambda found: triple_columns.is_header(chosen, found) or primekg.is_header(found))
-        if not table.rows:
-            raise InputError(f"{path} holds no triples")
-        if as_published and primekg.is_header(table.headings):
-            return primekg.read_facts(table, names_path)
-        if as_published and conceptnet.is_table(table):
-            facts = conceptnet.read_facts(path, table.rows)
-        else:
-            facts = triple_tables.read_facts(table, _read_names(names_path), chosen, relation)
-            _check_names_are_used(facts, facts.names, path, names_path)
-            return facts
-    given = _read_names(names_path)
-    _check_names_are_used(facts, given, path, names_path)
-    return facts._replace(names=facts.names | given)
+        return with_names(lambda _: _NAMED_FORMATS[suffix(path)](path))
+    if as_published and conceptnet.is_dump(path):
+        return with_names(lambda _: conceptnet.read_facts(path, conceptnet.dump_rows(path)))
+    table = read_table(path, lambda found: triple_columns.is_header(chosen, found) or primekg.is_header(found))
+    if not table.rows:
+        raise InputError(f"{path} holds no triples")
+    if as_published and primekg.is_header(table.headings):
+        return primekg.read_facts(table, names_path)
+    if as_published and conceptnet.is_table(table):
+        return with_names(lambda _: conceptnet.read_facts(path, table.rows))
+    return with_names(lambda names: triple_tables.read_facts(table, names, chosen, relation))
 
 
-def _read_names(path: Path | None) -> Names:
-    if path is None:
-        return {}
+def _read_names(path: Path) -> Names:
     if suffix(path) in _NAMED_FORMATS:
         names = _NAMED_FORMATS[suffix(path)](path).names
     else:
@@ -113,9 +115,3 @@ def _read_names(path: Path | None) -> Names:
     if not names:
         raise InputError(f"{path} holds no names")
     return names
-
-
-def _check_names_are_used(facts: Facts, names: Names, path: Path, names_path: Path | None) -> None:
-    if names and facts.triples and not any(head in names or tail in names for head, _, tail in facts.triples):
-        cause = f"none of its ids (such as {next(iter(names))!r}) is in {path}"
-        raise InputError(f"{names_path}: {cause}; the column that the triples use must be headed id")

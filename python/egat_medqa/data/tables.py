@@ -4,6 +4,7 @@ import csv
 import functools
 import io
 import logging
+import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -11,10 +12,12 @@ from typing import NamedTuple
 
 from ..errors import InputError
 from .binary_tables import NumberedCells, parquet_rows, sheet_rows
-from .files import error_at, read_text, suffix
+from .files import check_size, error_at, read_text, suffix
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
 MAX_TITLE_ROWS = 50
+
+_OPENS_NO_QUOTED_CELL = re.compile(rb'(?:^|\t)"(?!(?:[^"\t\n]|"")*+"(?:\t|$))', re.MULTILINE)
 
 log = logging.getLogger(__name__)
 
@@ -94,7 +97,8 @@ def read_table(path: Path, is_header: Callable[[list[str]], bool]) -> Table:
 
 def _read_rows(path: Path) -> list[Row]:
     """The rows that hold anything, each with the line on which it starts and no empty cells at its end."""
-    read = {".xlsx": sheet_rows, ".parquet": parquet_rows}.get(suffix(path), _delimited_rows)
+    readers: dict[str, Callable[[Path], Iterable[NumberedCells]]] = {".xlsx": sheet_rows, ".parquet": parquet_rows}
+    read = readers.get(suffix(path), _delimited_rows)
     # A graph repeats its cells millions of times. The cache tidies each of them once, and keeps one copy.
     tidy_once = functools.cache(tidy)
     rows = []
@@ -108,15 +112,13 @@ def _read_rows(path: Path) -> list[Row]:
 
 
 def _delimited_rows(path: Path) -> Iterator[NumberedCells]:
-    import clevercsv  # It is slow to import, and seldom needed.
-
     data = read_text(path).encode()
-    top = "".join(data[:20_000].decode(errors="ignore").splitlines(keepends=True)[:50])
-    dialect = clevercsv.Detector().detect(top, delimiters=list(",;\t|"))
-    delimiter = dialect.delimiter if dialect and dialect.delimiter else ","
+    delimiter = _delimiter(data) or ("\t" if suffix(path) in (".tsv", ".sif") else ",")
+    check_size(path, cells=data.count(delimiter.encode()))
+    quote = None if delimiter == "\t" and _is_unquoted_tsv(data) else '"'
     # These lines come from bytes, because a StringIO would take four bytes for each character.
-    lines: Iterable[str] = map(bytes.decode, io.BytesIO(data))
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    lines = map(bytes.decode, io.BytesIO(data))
+    reader = csv.reader(lines, delimiter=delimiter, quotechar=quote, skipinitialspace=True, strict=True)
     line = 1
     try:
         for cells in reader:
@@ -124,3 +126,19 @@ def _delimited_rows(path: Path) -> Iterator[NumberedCells]:
             line = reader.line_num + 1
     except csv.Error as error:
         raise error_at(path, line, f"broken quoting or an overlong cell ({error})") from error
+
+
+def _delimiter(data: bytes) -> str | None:
+    import clevercsv  # It is slow to import, and seldom needed.
+
+    top = "".join(data[:20_000].decode(errors="ignore").splitlines(keepends=True)[:50])
+    # The detector would also try these characters as quotes and escapes, which they never are here.
+    dialect = clevercsv.Detector().detect(re.sub(r"['~\\]", "x", top), delimiters=list(",;\t|"))
+    return dialect and dialect.delimiter
+
+
+def _is_unquoted_tsv(data: bytes) -> bool:
+    """Published TSV files, such as KGX's, quote nothing. A cell may then begin with a quotation mark of its own."""
+    if b'"' not in data or not _OPENS_NO_QUOTED_CELL.search(data):
+        return False
+    return len({line.count(b"\t") for line in io.BytesIO(data) if line.strip()}) == 1

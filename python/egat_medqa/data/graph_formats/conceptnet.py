@@ -29,9 +29,10 @@ def is_table(table: Table) -> bool:
 
 def dump_rows(path: Path) -> Iterator[Row]:
     with io.TextIOWrapper(open_bytes(path, MAX_DUMP_BYTES), "utf-8", newline="") as lines:
-        reader = csv.reader(lines, delimiter="\t", quoting=csv.QUOTE_NONE)
+        bounded_lines = iter(lambda: lines.readline(1 << 20), "")
+        reader = csv.reader(bounded_lines, delimiter="\t", quoting=csv.QUOTE_NONE)
         try:
-            yield from (Row(reader.line_num, tuple(cells[:4])) for cells in reader if any(cells))
+            yield from (Row(reader.line_num, tuple(cells[:4])) for cells in reader if any(map(str.strip, cells)))
         except (UnicodeDecodeError, csv.Error) as error:
             raise error_at(path, 0, f"this is not ConceptNet's UTF-8 text ({error})") from error
 
@@ -41,12 +42,16 @@ def read_facts(path: Path, rows: Iterable[Row]) -> Facts:
     term = functools.cache(lambda uri: tidy(uri.split("/")[3].replace("_", " ")))
     relation_name = functools.cache(lambda uri: spaced(uri.rpartition("/")[2]))
     triples, total = [], 0
-    for total, row in enumerate(rows, 1):  # noqa: B007
+    for row in rows:
+        total += 1
         if len(row.cells) < 4 or not row.cells[0].startswith(_EDGE) or not row.cells[1].startswith("/r/"):
             raise error_at(path, row.line, "expected a ConceptNet assertion: its URI, relation, start and end")
         _, relation, start, end = row.cells[:4]
-        if start.startswith(_ENGLISH) and end.startswith(_ENGLISH) and "" != term(start) != term(end) != "":
-            triples.append((term(start), relation_name(relation), term(end)))
-            check_size(path, 0, len(triples))
+        if not start.startswith(_ENGLISH) or not end.startswith(_ENGLISH):
+            continue
+        head, tail = term(start), term(end)
+        if head and tail and head != tail:
+            triples.append((head, relation_name(relation), tail))
+            check_size(path, rows=len(triples))
     report_left_out(path, total - len(triples), total, "assertions do not join two different English terms")
     return Facts(triples, {}, "ConceptNet's columns 3, 2, 4 (start, relation, end)")

@@ -20,7 +20,9 @@ class Facts(NamedTuple):
 
 
 def spaced(identifier: str) -> str:
-    """The words of `HasPrerequisite` or `has_prerequisite`."""
+    """The words of `HasPrerequisite` or `has_prerequisite`. A code such as `RO:0002200` stays as it is."""
+    if LOOKS_LIKE_AN_ID.fullmatch(identifier):
+        return identifier
     return re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", identifier).lower()
 
 

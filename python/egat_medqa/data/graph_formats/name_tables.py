@@ -28,10 +28,11 @@ def read_names(path: Path) -> Names:
     name = key if name is None else name
     if key is None or name is None:
         raise table.error("name the columns id, name and any synonyms")
-    is_kgx = "category" in table.headings
+    category = table.headings.index("category") if "category" in table.headings else None
     names: Names = {}
     for row in table.rows:
-        preferred = row.cell(name) or (row.cell(key) if is_kgx else "")  # A KGX node needs no name.
+        # A KGX node needs an id and a category, but no name.
+        preferred = row.cell(name) or (row.cell(key) if category is not None and row.cell(category) else "")
         if not row.cell(key) or not preferred or (table.header is None and len(row.cells) > 3):
             raise table.error("expected an id, a name and, if there are any, synonyms", row)
         others = "" if synonyms is None else row.cell(synonyms)

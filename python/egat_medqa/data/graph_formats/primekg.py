@@ -3,14 +3,13 @@
 from collections.abc import Collection
 from pathlib import Path
 
+from ...errors import InputError
 from ...kg.graph import Names
 from ..tables import Table, read_table
 from .facts import Facts
 
 _HEADS_FIRST = ("exposure", "drug", "disease", "anatomy", "gene/protein")
 """PrimeKG lists each edge both ways under one name. Of two types of node, the earlier one here is the head."""
-
-_NODE_FIELDS = ("index", "type", "name")
 
 
 def is_header(headings: Collection[str]) -> bool:
@@ -20,7 +19,7 @@ def is_header(headings: Collection[str]) -> bool:
 def read_facts(table: Table, nodes_path: Path | None) -> Facts:
     """A node is known by its index, as its id is unique only within its source, and its name only within its type."""
     if {"xtype", "xname", "ytype", "yname"} <= set(table.headings):
-        nodes = _nodes(table, "x") | _nodes(table, "y")
+        nodes = _nodes(table, "x", "y")
     elif nodes_path:
         nodes = _nodes(read_table(nodes_path, lambda headings: "nodeindex" in headings), "node")
     else:
@@ -36,10 +35,16 @@ def read_facts(table: Table, nodes_path: Path | None) -> Facts:
     return Facts(triples, names, "PrimeKG's columns x_index, display_relation, y_index, with the nodes' names")
 
 
-def _nodes(table: Table, prefix: str) -> dict[str, tuple[str, str]]:
-    """The type and the name of each index."""
-    indices, kinds, names = _columns(table, *(prefix + field for field in _NODE_FIELDS))
-    return dict(zip(indices, zip(kinds, names, strict=True), strict=True))
+def _nodes(table: Table, *prefixes: str) -> dict[str, tuple[str, str]]:
+    """The type and the name of each index, from the columns whose headings have these prefixes."""
+    nodes: dict[str, tuple[str, str]] = {}
+    for prefix in prefixes:
+        columns = _columns(table, f"{prefix}index", f"{prefix}type", f"{prefix}name")
+        for index, kind, name in dict.fromkeys(zip(*columns, strict=True)):
+            if nodes.setdefault(index, (kind, name)) != (kind, name):
+                cause = f"node {index} is both the {' '.join(nodes[index])!r} and the {f'{kind} {name}'!r}"
+                raise InputError(f"{table.path}: {cause}; to read the names alone, give --kg-columns")
+    return nodes
 
 
 def _columns(table: Table, *headings: str) -> list[list[str]]:

@@ -1,10 +1,11 @@
 """RDF as N-Triples. An IRI is only a name here, and is never fetched."""
 
 import functools
+import operator
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from ...kg.graph import Names, Triple
@@ -20,11 +21,19 @@ _RDF = "http://www.w3.org/1999/02/22-rdf-syntax-ns#"
 _REIFIED_PARTS = tuple(_RDF + part for part in ("subject", "predicate", "object"))
 
 
+class _Label(NamedTuple):
+    """Labels sort from the most to the least preferred."""
+
+    is_foreign: bool
+    rank: int
+    text: str
+
+
 def read_facts(path: Path) -> Facts:
     import pyoxigraph
 
     links: list[Triple] = []
-    labels: dict[str, list[tuple[bool, int, str]]] = {}
+    labels: dict[str, list[_Label]] = {}
     negated: set[str] = set()
     literals = total = 0
     # Each key is kept once, however many statements use it.
@@ -35,8 +44,8 @@ def read_facts(path: Path) -> Facts:
         if not isinstance(value, pyoxigraph.Literal):
             links.append((key(subject), key(predicate), key(value)))
         elif meaning(predicate) in _NAME_RANKS and (text := tidy(value.value)):
-            is_foreign = (value.language or "en").partition("-")[0] != "en"
-            labels.setdefault(key(subject), []).append((is_foreign, _NAME_RANKS[meaning(predicate)], text))
+            is_foreign = (value.language or "en").lower().partition("-")[0] != "en"
+            labels.setdefault(key(subject), []).append(_Label(is_foreign, _NAME_RANKS[meaning(predicate)], text))
         elif meaning(predicate) == "negated" and value.value.lower() in ("true", "1"):
             negated.add(key(subject))
         else:
@@ -70,8 +79,8 @@ def _without_reification(path: Path, links: list[Triple], negated: set[str]) -> 
     for node, predicate, value in links:
         if predicate in _REIFIED_PARTS:
             parts.setdefault(node, {})[predicate] = value
-    subject, predicate, value = _REIFIED_PARTS
-    edges = {node: (own[subject], own[predicate], own[value]) for node, own in parts.items() if len(own) == 3}
+    as_triple = operator.itemgetter(*_REIFIED_PARTS)
+    edges = {node: as_triple(own) for node, own in parts.items() if len(own) == 3}
     report_left_out(path, len(negated & edges.keys()), len(edges), "reified edges are negated")
     plain = [link for link in links if link[0] not in edges]
     return plain + [edge for node, edge in edges.items() if node not in negated]
@@ -81,16 +90,16 @@ def _last_part(iri: str) -> str:
     return tidy(unquote(re.split("[/#]", iri.rstrip("/#"))[-1])) or iri
 
 
-def _names(iri: str, labels: dict[str, list[tuple[bool, int, str]]]) -> list[str]:
+def _names(iri: str, labels: dict[str, list[_Label]]) -> list[str]:
     """The English and untagged labels; failing those, the others; failing those, the IRI's last part."""
     if found := sorted(labels.get(iri, ())):
-        return [text for is_foreign, _, text in found if is_foreign == found[0][0]]
+        return [label.text for label in found if label.is_foreign == found[0].is_foreign]
     name = _last_part(iri)
     return [name if LOOKS_LIKE_AN_ID.fullmatch(name) else name.replace("_", " ")]
 
 
-def _relation_name(iri: str, labels: dict[str, list[tuple[bool, int, str]]]) -> str:
+def _relation_name(iri: str, labels: dict[str, list[_Label]]) -> str:
     if iri == _RDF + "type":
         return "is a"
     name = _names(iri, labels)[0]
-    return name if iri in labels or LOOKS_LIKE_AN_ID.fullmatch(name) else spaced(name)
+    return name if iri in labels else spaced(name)
