@@ -134,7 +134,7 @@ def _delimiter(data: bytes) -> str | None:
     top = "".join(data[:20_000].decode(errors="ignore").splitlines(keepends=True)[:50])
     # The detector would also try these characters as quotes and escapes, which they never are here.
     dialect = clevercsv.Detector().detect(re.sub(r"['~\\]", "x", top), delimiters=list(",;\t|"))
-    return dialect and dialect.delimiter
+    return dialect.delimiter if dialect else None
 
 
 def _is_unquoted_tsv(data: bytes) -> bool:
