@@ -8,6 +8,7 @@ from .errors import InputError
 
 SAMPLE = "sample"
 MEDQA = "medqa"
+FACT_QUESTIONS, FACT_QUESTIONS_PER_TRIPLE = 12_000, 10
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 
 Gnn = Literal["egat", "gat", "gatv2", "gcn", "rgcn", "qagnn", "none"]
@@ -26,7 +27,8 @@ class DataSettings(_Settings):
     """What decides the prepared data."""
 
     data: Annotated[
-        str, _about("A folder with train, dev and test as JSON or tables; 'medqa' (downloaded); or 'sample'.")
+        str | None,
+        _about("A folder with train, dev and test; 'medqa' (downloaded); or 'sample'. With --kg alone, there is none."),
     ] = SAMPLE
     answer_base: Annotated[
         int | None, _about("The first option's number, 0 or 1, where a file's answers leave it open.", ge=0, le=1)
@@ -46,6 +48,10 @@ class DataSettings(_Settings):
     encoder: Annotated[
         str | None, _about(f"A Hugging Face model or a folder. Without it, {DEFAULT_ENCODER} or the sample's own.")
     ] = None
+    encoder_pooling: Annotated[
+        Literal["auto", "mean", "cls", "max", "last"],
+        _about("How tokens become a text's vector. 'auto' follows the encoder's own configuration, or takes the mean."),
+    ] = "auto"
     max_tokens: Annotated[int, _about("Longer texts lose their beginning.", ge=8)] = 512
     context: Annotated[
         Literal["split", "joint"], _about("Encode the question and each option apart, or as one pair per option.")
@@ -56,6 +62,15 @@ class DataSettings(_Settings):
     linker_version: Annotated[
         int, _about("The rules that link words to entities. 1 is those of release 0.2.0.", ge=1, le=2)
     ] = 2
+    negation: Annotated[bool, _about("Mark the entities that a text denies, as in 'no fever'.")] = True
+    fact_questions: Annotated[
+        int | None,
+        _about(
+            f"Train on so many questions made from the graph; 0 for none. Without it, up to {FACT_QUESTIONS:,}.",
+            ge=0,
+            le=1_000_000,
+        ),
+    ] = None
     subgraph: Annotated[
         Literal["paths", "common", "hops"],
         _about("Add the neighbours that question and option share, that any two entities share, or all within --hops."),
@@ -74,6 +89,7 @@ class ModelSettings(_Settings):
     backend: Annotated[Literal["fused", "cpu", "cuda", "triton", "pyg"], _about("Which kernels run it.")] = "fused"
     freeze_encoder: Annotated[bool, _about("Keep the encoder's weights and embed each text once.")] = True
     lift_edges: Annotated[bool, _about("Add a node for each edge (the thesis's EGATv2).")] = False
+    steering: Annotated[bool, _about("EGAT: let the question's wording change the relations' features.")] = True
     width: Annotated[int, _about("Channels of a node or an edge.", ge=1, le=8192)] = 32
     layers: Annotated[int, _about("Graph layers.", ge=1, le=100)] = 2
     heads: Annotated[int, _about("Attention heads; they share the width.", ge=1)] = 4
@@ -90,16 +106,27 @@ class ModelSettings(_Settings):
     node_types: Annotated[bool, _about("Tell each node whether it is context, question, answer or other.")] = True
     relevance_features: Annotated[bool, _about("Give each node its relevance scores.")] = True
 
+    @property
+    def steers(self) -> bool:
+        return self.steering and self.gnn == "egat"
+
 
 class TrainingSettings(_Settings):
     epochs: Annotated[int, _about("Passes over the training questions.", ge=1)] = 8
+    patience: Annotated[int, _about("Stop after so many epochs with no gain on dev; 0 never does.", ge=0)] = 0
+    test_every_epoch: Annotated[bool, _about("Log test accuracy after each epoch. Dev still picks the epoch.")] = False
     seed: Annotated[int, _about("Fixes the first weights, the order and the dropout.", ge=0, lt=2**32)] = 0
     batch_size: Annotated[int, _about("Questions per update, over all processes.", ge=1)] = 32
     micro_batch_size: Annotated[int, _about("Questions in memory at once, per process.", ge=1)] = 32
     optimizer: Annotated[Literal["adamw", "radam"], _about("Both with decoupled weight decay.")] = "adamw"
     lr: Annotated[float, _about("Learning rate of everything but the encoder.", gt=0)] = 3e-4
     encoder_lr: Annotated[float, _about("Learning rate of a fine-tuned encoder.", gt=0)] = 5e-5
+    warmup_steps: Annotated[int, _about("Updates over which the learning rates rise from zero.", ge=0)] = 0
+    lr_decay: Annotated[
+        Literal["none", "linear", "cosine"], _about("How the learning rates then fall to zero at the end of --epochs.")
+    ] = "none"
     weight_decay: Annotated[float, _about("Weight decay.", ge=0)] = 0.01
+    decay_biases: Annotated[bool, _about("Apply weight decay to biases and norms too.")] = False
     max_grad_norm: Annotated[float, _about("Gradients are clipped to this norm.", gt=0)] = 1.0
     orthogonal: Annotated[float, _about("Weight of the penalty on non-orthogonal graph weights.", ge=0)] = 0.0
     mixed_precision: Annotated[
@@ -109,6 +136,11 @@ class TrainingSettings(_Settings):
 
 
 class Config(DataSettings, ModelSettings, TrainingSettings):
+    @model_validator(mode="before")
+    @classmethod
+    def _use_a_graph_alone(cls, settings: dict[str, Any]) -> dict[str, Any]:
+        return {"data": None} | settings if settings.get("kg") else settings
+
     @model_validator(mode="after")
     def _check_together(self) -> Self:
         if self.gnn in ("egat", "gat", "gatv2", "qagnn") and self.width % self.heads:
@@ -116,10 +148,22 @@ class Config(DataSettings, ModelSettings, TrainingSettings):
         if self.lift_edges and self.gnn == "none":
             raise ValueError("--lift-edges needs a graph network, and --gnn is none")
         if self.data == SAMPLE and (self.kg or self.kg_names or self.kg_relation_names):
-            raise ValueError("--kg needs --data: the sample's questions are about its own graph")
+            raise ValueError("the sample's questions are about its own graph; give --kg alone, or your own --data")
         if not self.kg and (self.kg_columns or self.kg_relation):
             raise ValueError("--kg-columns and --kg-relation need --kg")
+        if self.data is None and (not self.kg or self.fact_questions == 0):
+            raise ValueError("without --data, a run needs --kg and --fact-questions above 0")
         return self
+
+    def fact_question_count(self, triples: int) -> int:
+        """How many questions training makes from a graph with so many triples."""
+        if self.fact_questions is not None:
+            return self.fact_questions
+        if self.data is None:
+            return FACT_QUESTIONS
+        if self.data == SAMPLE or self.gnn == "none":
+            return 0
+        return min(FACT_QUESTIONS, FACT_QUESTIONS_PER_TRIPLE * triples)
 
     @classmethod
     def of(cls, preset: str = "laptop", **settings: Any) -> "Config":
@@ -146,6 +190,9 @@ _THESIS_BASE: dict[str, Any] = {
     "context": "joint",
     "subgraph": "hops",
     "hops": 2,
+    "negation": False,
+    "fact_questions": 0,
+    "steering": False,
     "max_nodes": 200,
     "clean_relations": False,
     "width": 200,

@@ -17,8 +17,19 @@ if TYPE_CHECKING:
 
 FORMAT = 2
 """Of run.json. Format 1 lacks the settings below."""
-FORMAT_1_SETTINGS = {"linker_version": 1, "fast_embedding": False}
-METRICS_FORMAT = 1
+FORMAT_1_SETTINGS = {
+    "linker_version": 1,
+    "fast_embedding": False,
+    "encoder_pooling": "mean",
+    "negation": False,
+    "fact_questions": 0,
+    "steering": False,
+    "warmup_steps": 0,
+    "lr_decay": "none",
+    "decay_biases": True,
+}
+METRICS_FORMAT = 2
+"""In format 1, the test accuracy is never null and no run stops early."""
 
 RECORD = "run.json"
 ASSETS = "assets"
@@ -50,6 +61,12 @@ def read_config(folder: Path) -> Config:
     return Config.of(**FORMAT_1_SETTINGS | read_record(folder)["config"])
 
 
+def finished_config(folder: Path, metrics: dict[str, Any]) -> Config:
+    """The settings behind a run's `metrics`. Its record has more epochs while the run is being extended."""
+    config = read_config(folder)
+    return config if metrics.get("stopped_early") else config.replace(epochs=len(metrics["train_loss"]))
+
+
 def write_record(folder: Path, config: Config, inputs: "Inputs", processes: int) -> None:
     record = {
         "format": FORMAT,
@@ -74,14 +91,15 @@ def _versions() -> dict[str, str]:
 
 def stored_graph(folder: Path, hashes: set[str]) -> KnowledgeGraph | None:
     """The run's graph, if it was read from files with these hashes. It stands even where the reader has changed."""
-    # The record lists the three files of questions, and then the graph's.
-    recorded = list(read_record(folder)["file_sha256"].values())[3:]
+    record = read_record(folder)
+    # The record lists the three files of questions, if the run has any, and then the graph's.
+    recorded = list(record["file_sha256"].values())[3 if record["config"].get("data") else 0 :]
     return KnowledgeGraph.load(folder / GRAPH) if set(recorded) == hashes and (folder / GRAPH).exists() else None
 
 
 def check_same(folder: Path, config: Config, inputs: "Inputs") -> None:
     """Refuse to go on with other settings or data than the run began with."""
-    may_change = {"epochs"} | NO_EFFECT_ON_RESULTS | CHECKED_BY_CONTENT
+    may_change = {"epochs", "patience"} | NO_EFFECT_ON_RESULTS | CHECKED_BY_CONTENT
     for name, before in read_config(folder).model_dump(exclude=may_change).items():
         if getattr(config, name) != before:
             raise InputError(

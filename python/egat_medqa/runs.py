@@ -34,14 +34,14 @@ class Run:
     def pipeline(self) -> Pipeline:
         assets, config = self.folder / ASSETS, self.config.replace(fast_embedding=False)
         vectors = load_array(assets / "entities.npy"), load_array(assets / "relations.npy")
-        encoder = Encoder(self._pretrained("encoder"), config.max_tokens).to(self.device)
+        encoder = Encoder(self._pretrained("encoder"), config.max_tokens, config.encoder_pooling).to(self.device)
         scorer = None
         if config.relevance == "lm":
             scorer = LanguageModelScorer(self._pretrained("scorer"), config.max_tokens).to(self.device)
-        pipeline = Pipeline(config, KnowledgeGraph.load(self.folder / GRAPH), encoder, scorer, vectors)
+        linker = None
         if (self.folder / LINKER).exists():  # Release 0.2.0 saved none.
-            pipeline.linker = LINKERS[config.linker_version].load(self.folder / LINKER)
-        return pipeline
+            linker = LINKERS[config.linker_version].load(self.folder / LINKER, negation=config.negation)
+        return Pipeline(config, KnowledgeGraph.load(self.folder / GRAPH), encoder, scorer, vectors, linker)
 
     def _pretrained(self, name: str) -> str:
         """A saved model's folder. Without these settings, transformers might lower-case a cased model's input."""
@@ -53,14 +53,15 @@ class Run:
     @cached_property
     def model(self) -> QAModel:
         """With the weights of the best dev epoch, in evaluation mode."""
-        model = QAModel(self.config, self.pipeline.encoder, self.pipeline.graph.num_edge_types)
+        model = QAModel(self.config, self.pipeline.encoder, len(self.pipeline.relation_vectors))
         load_weights(model, read_tensors(self.folder / WEIGHTS)[0], self.folder / WEIGHTS)
         return model.to(self.device).eval()
 
     def questions(self, split: str) -> list[Question]:
         """The run's "dev" or "test" questions."""
-        return read_questions(self.folder / ASSETS / f"{split}.jsonl")
+        return read_questions(self.folder / ASSETS / f"{split}.jsonl", need_answers=False)
 
     def predict(self, questions: Sequence[Question], name: str | None = None) -> list[dict[str, Any]]:
         """See `evaluation.predictions`. With a `name`, progress is shown and the prepared data is cached."""
-        return predictions(questions, score_options(self.model, self.pipeline.examples(questions, name), name))
+        examples = self.pipeline.prepare({name: questions})[name] if name else self.pipeline.examples(questions)
+        return predictions(questions, score_options(self.model, examples, name))

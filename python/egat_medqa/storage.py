@@ -85,12 +85,14 @@ def check_format(path: Path, found: int, newest: int) -> None:
         raise InputError(f"{path} has format {found}, and this release reads up to {newest}: upgrade egat-kernels")
 
 
-def cached_folder(kind: str, key: Any, build: Callable[[Path], None], is_whole: Callable[[Path], bool]) -> Path:
-    """Return the cache's folder for `key`, calling `build` on an empty folder if it is absent or not whole.
+def cache_entry(kind: str, key: Any) -> Path:
+    """`kind` carries the format's version, and `key` everything that the content depends on."""
+    return cache_root() / kind / digest(key)[:32]
 
-    `kind` carries the format's version, and `key` everything that the content depends on.
-    """
-    folder = cache_root() / kind / digest(key)[:32]
+
+def cached_folder(kind: str, key: Any, build: Callable[[Path], None], is_whole: Callable[[Path], bool]) -> Path:
+    """Return the cache's folder for `key`, calling `build` on an empty folder if it is absent or not whole."""
+    folder = cache_entry(kind, key)
     if not is_whole(folder):
         folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(folder.with_suffix(".lock")):

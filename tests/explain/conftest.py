@@ -59,7 +59,18 @@ def trained(data, tmp_path_factory):
     @functools.cache
     def train(*flags):
         out = tmp_path_factory.mktemp("run") / "run"
-        inputs = ["--data", data, "--kg", data, "--encoder", data / "encoder", "--max-tokens", 64]
+        inputs = [
+            "--data",
+            data,
+            "--kg",
+            data,
+            "--encoder",
+            data / "encoder",
+            "--max-tokens",
+            64,
+            "--fact-questions",
+            0,
+        ]
         model = ["--width", 16, "--layers", 3, "--heads", 2, "--subgraph", "paths", "--epochs", 2, "--lr", 0.01]
         run_cli("train", "--out", out, *inputs, *model, *flags)
         AcceleratorState._reset_state(reset_partial_state=True)

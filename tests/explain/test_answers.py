@@ -76,7 +76,7 @@ def test_attention_is_the_models(answerer):
     for edge in second.edges:
         there, back = (row[edge.head], row[edge.tail]), (row[edge.tail], row[edge.head])
         for inverse, ends in enumerate((there, back)):
-            is_inverse = batch.edge_type >= len(table) // 2
+            is_inverse = batch.edge_type >= len(batch.relation_vectors) // 2
             found = (torch.tensor(ends) == batch.edge_index.T).all(1) & (is_inverse == inverse)
             column[edge.id, inverse] = found.nonzero().item()
     for edge in second.edges:

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from accelerate.state import AcceleratorState
 
+from egat_medqa.config import Config
 from egat_medqa.data.graph_files import find_graph_files, read_graph
 from egat_medqa.data.sample import sample_folder
 
@@ -49,10 +50,15 @@ def small_data(cache, tmp_path_factory):
 
 
 @pytest.fixture(scope="package")
+def small_config(small_data):
+    return Config.of(data=str(small_data), kg=str(small_data), encoder=str(small_data / "encoder"), fact_questions=0)
+
+
+@pytest.fixture(scope="package")
 def small(small_data):
     """Flags for a run of a fraction of a second."""
     data = ["--data", small_data, "--kg", small_data, "--encoder", small_data / "encoder"]
-    return [*data, "--epochs", 2, "--width", 16, "--batch-size", 8, "--micro-batch-size", 4]
+    return [*data, "--fact-questions", 0, "--epochs", 2, "--width", 16, "--batch-size", 8, "--micro-batch-size", 4]
 
 
 @pytest.fixture(scope="package")

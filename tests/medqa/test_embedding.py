@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from egat_medqa.config import DEFAULT_ENCODER, Config
+from egat_medqa.config import DEFAULT_ENCODER
 from egat_medqa.errors import InputError
 from egat_medqa.features import encoder as encoder_module
 from egat_medqa.features.encoder import Encoder
@@ -60,9 +60,9 @@ def test_an_encoder_that_bfloat16_would_move_stays_in_float32(small_data):
     assert np.array_equal(encoder.embed_cached(TEXTS, "texts", bfloat16=True), exact)
 
 
-def test_only_the_training_split_is_rounded_and_the_cache_keeps_it_apart(small_data, monkeypatch):
+def test_only_the_training_split_is_rounded_and_the_cache_keeps_it_apart(monkeypatch, small_config):
     monkeypatch.setattr(Encoder, "has_fast_bfloat16", True)
-    config = Config.of(data=str(small_data), kg=str(small_data), encoder=str(small_data / "encoder"))
+    config = small_config
     inputs = load_inputs(config, torch.device("cpu"))
     questions = inputs.questions["dev"]
     plain = inputs.pipeline(config).examples(questions)

@@ -13,7 +13,6 @@ import pytest
 import torch
 import transformers
 
-from egat_medqa.config import Config
 from egat_medqa.data import download
 from egat_medqa.data.question_files import SPLITS
 from egat_medqa.data.sample import sample_folder
@@ -129,8 +128,8 @@ def test_the_sample_is_rebuilt_when_it_lacks_a_file(own_cache):
     assert (sample_folder() / "encoder/tokenizer.json").is_file()
 
 
-def test_subgraphs_are_rebuilt_exactly_when_an_input_or_setting_changes(own_cache, small_data):
-    config = Config.of(data=str(small_data), kg=str(small_data), encoder=str(small_data / "encoder"))
+def test_subgraphs_are_rebuilt_exactly_when_an_input_or_setting_changes(own_cache, small_data, small_config):
+    config = small_config
 
     def entries_after(config, questions=slice(None)):
         inputs = load_inputs(config, torch.device("cpu"))
@@ -151,8 +150,8 @@ def test_subgraphs_are_rebuilt_exactly_when_an_input_or_setting_changes(own_cach
     assert entries_after(config, slice(1, None)) == 7
 
 
-def test_pruning_ranks_by_cosine_to_the_context(small_data):
-    config = Config.of(data=str(small_data), kg=str(small_data), encoder=str(small_data / "encoder"), subgraph="hops")
+def test_pruning_ranks_by_cosine_to_the_context(small_config):
+    config = small_config.replace(subgraph="hops")
     inputs = load_inputs(config, torch.device("cpu"))
     question = inputs.questions["dev"][0]
     vectors = inputs.encoder.embed([question.text, *question.options])
@@ -253,8 +252,8 @@ def test_a_graph_of_ids_is_refused_with_a_request_for_names(small_data, tmp_path
     assert "name table" in message and not (tmp_path / "run").exists()
 
 
-def test_a_question_without_entities_gets_bare_context_nodes(small_data):
-    config = Config.of(data=str(small_data), kg=str(small_data), encoder=str(small_data / "encoder"))
+def test_a_question_without_entities_gets_bare_context_nodes(small_config):
+    config = small_config
     examples = load_inputs(config, torch.device("cpu")).pipeline(config).examples([Question.of("Why?", ["so", "no"])])
     batch = examples.batch(np.arange(1))
     assert batch.node_row.tolist() == [0, 1] and batch.edge_index.shape == (2, 0)

@@ -78,7 +78,7 @@ def arrays(cache):
 def test_a_kill_at_a_random_moment_changes_nothing(launch, small, tmp_path, command):
     def arguments(folder):
         if command == "prepare":
-            return ["prepare", *small[:6]]
+            return ["prepare", *small[:8]]
         model = ["--fine-tune", "--gnn", "qagnn", "--optimizer", "radam", "--checkpoint-seconds", 0]
         return ["train", *small, *model, "--resume", "--out", folder / "run"]
 

@@ -56,7 +56,7 @@ def test_chosen_nodes_have_the_states_that_they_have_among_all(small_run, gnn, l
     run = Run(small_run)
     pipeline, config = run.pipeline, run.config.replace(gnn=gnn, lift_edges=lift, merge="cat")
     batch = pipeline.examples(run.questions("dev")).batch(torch.arange(2).numpy())
-    network = GraphNetwork(config, pipeline.encoder.width, pipeline.graph.num_edge_types).eval()
+    network = GraphNetwork(config, pipeline.encoder.width, len(pipeline.relation_vectors)).eval()
     x, nodes = torch.randn(len(batch.node_row), config.width), torch.tensor([5, 0, 2])
     whole = network(x, batch)
     assert len(whole) == len(x)
@@ -195,7 +195,8 @@ def test_resume_refuses_changed_data_and_damaged_or_newer_files(small_data, smal
         ("--dropout 1", "--dropout: Input should be less than 1"),
         ("--lr nan", "--lr: "),
         ("--gnn none --lift-edges", "--lift-edges needs a graph network"),
-        ("--kg x.csv", "--kg needs --data"),
+        ("--data sample --kg x.csv", "the sample's questions are about its own graph"),
+        ("--kg x.csv --fact-questions 0", "--fact-questions above 0"),
         ("--data nowhere", "nowhere is not a folder"),
         ("--resume --overwrite", "excludes --overwrite"),
         ("--lr 1e30", "the loss became"),

@@ -27,15 +27,15 @@ log = logging.getLogger("egat_medqa")
 
 
 @app.command()
-@with_settings(DataSettings, data=MEDQA)
+@with_settings(DataSettings)
 def prepare(settings: dict[str, Any]) -> None:
-    """Download, link and embed data into the cache. Optional: train does what is missing."""
+    """Download, link and embed data into the cache. Without --data or --kg, MedQA. Train does what is missing."""
     with startup.loading():
         from ..devices import device_for
         from ..storage import cache_root
         from ..train.inputs import load_inputs
 
-    config = Config.of(**settings)
+    config = Config.of(**settings if "kg" in settings else {"data": MEDQA} | settings)
     inputs = load_inputs(config, device_for(config.backend))
     graph = inputs.graph
     print(f"Graph: {len(graph.names):,} entities, {len(graph.relations):,} relations, {len(graph.triples):,} triples")
@@ -43,13 +43,11 @@ def prepare(settings: dict[str, Any]) -> None:
         print(printable(f"Read {graph.read_from}. For example:"))
     for fact in graph.example_facts():
         print("  " + printable(" | ".join(fact)))
-    pipeline = inputs.pipeline(config)
-    for split, questions in inputs.questions.items():
-        examples = pipeline.examples(questions, split)
+    for split, examples in inputs.pipeline(config).prepare(inputs.questions).items():
         linked, options = examples.linked_options(), examples.first_option[-1]
         nodes, edges = len(examples.subgraphs["entity"]), 2 * len(examples.subgraphs["edges"])
         print(
-            f"{split}: {len(questions):,} questions; {linked / options:.1%} of the options link to the graph; "
+            f"{split}: {len(examples):,} questions; {linked / options:.1%} of the options link to the graph; "
             f"a subgraph has {nodes / options:.0f} nodes and {edges / options:.0f} edges"
         )
     print(printable(f"The cache is {cache_root()}; set EGAT_CACHE to move it."))
@@ -65,11 +63,10 @@ def train(
         bool, typer.Option("--overwrite", help="Replace the run in --out, once the new one is finished.")
     ] = False,
 ) -> None:
-    """Train a model and score it. Without --data, on a small synthetic sample."""
+    """Train a model and score it. With --kg alone, on that graph's facts; with neither, on a small sample."""
     if resume and out is None:
         raise InputError("--resume needs --out")
     with startup.loading():
-        from ..model.evaluation import describe
         from ..run_record import read_config
         from ..train import loop
         from ..train.run_folder import to_resume
@@ -82,10 +79,24 @@ def train(
             log.warning("%s holds no run yet, so one starts with the settings given here.", out)
         config = Config.of(**settings)
     metrics = loop.train(config, out, resume=resume, overwrite=overwrite)
-    result = describe(metrics["test_accuracy"], metrics["test_interval"])
+    if metrics.get("stopped_early"):
+        _report(f"Training stopped after epoch {len(metrics['train_loss'])}, as dev accuracy no longer rose.")
     _report(f"Epoch {metrics['best_epoch']} was best on dev, with {metrics['dev_accuracy']:.1%}.")
-    _report(f"Test accuracy{' on the synthetic sample' if metrics['synthetic'] else ''}: {result}")
+    _report(_test_result(metrics))
     _report(printable(f"The run is in {out}"))
+
+
+def _test_result(metrics: dict[str, Any]) -> str:
+    from ..model.evaluation import describe
+
+    if metrics["test_accuracy"] is None:
+        return "The test questions have no answers; the predictions for them are in the run's folder."
+    result = describe(metrics["test_accuracy"], metrics["test_interval"])
+    if metrics.get("graph_alone"):
+        return (
+            f"Test accuracy on questions made from the graph: {result}. It shows how well the model reads that graph."
+        )
+    return f"Test accuracy{' on the synthetic sample' if metrics['synthetic'] else ''}: {result}"
 
 
 @app.command()
@@ -116,11 +127,28 @@ def evaluate(
     else:
         file = find_split(data, split) if data.is_dir() else data
         questions = read_questions(file, need_answers=out is None, answer_base=answer_base)
+    known = sum(question.answer is not None for question in questions)
+    if not known and out is None:
+        raise InputError(f"the {split} questions have no answers to score; write their predictions with --out")
     records = opened.predict(questions, data.name if data and data.is_file() else split)
     if out:
         write_text(out, json_lines(records))
-    if known := sum(question.answer is not None for question in questions):
+    if known:
         print(f"Accuracy on {known:,} questions: {describe(*accuracy(records))}")
+
+
+@app.command()
+def compare(
+    runs: Annotated[
+        list[Path],
+        typer.Argument(help="Each a run, a folder of seeds' runs or a file of predictions.", metavar="RUN RUN..."),
+    ],
+    split: Annotated[Literal["dev", "test"], typer.Option(help="Which of the runs' questions to compare on.")] = "test",
+) -> None:
+    """Give each run's accuracy minus the first's, paired by question, with a 95% interval."""
+    from ..train import comparison
+
+    print(comparison.compare(runs, split))
 
 
 @app.command()

@@ -16,21 +16,14 @@ _PRESET: Any = Annotated[
 ]
 
 
-def with_settings(
-    *groups: type[BaseModel], without: tuple[str, ...] = (), **defaults: Any
-) -> Callable[[Callable[..., None]], Any]:
-    """Give a command `--preset` and a flag for each field. Its `settings` parameter gets what the user chose.
-
-    `defaults` are this command's own, under the preset and the flags.
-    """
+def with_settings(*groups: type[BaseModel], without: tuple[str, ...] = ()) -> Callable[[Callable[..., None]], Any]:
+    """Give a command `--preset` and a flag for each field. Its `settings` parameter gets what the user chose."""
     flags: dict[str, Any] = {"preset": _PRESET}
     for group in groups:
         for name, field in group.model_fields.items():
             opposite = "--fine-tune" if name == "freeze_encoder" else flag(f"no_{name}")
             is_switch = field.annotation is bool
-            default = (
-                (flag(name) if field.default else opposite)[2:] if is_switch else defaults.get(name, field.default)
-            )
+            default = (flag(name) if field.default else opposite)[2:] if is_switch else field.default
             option = typer.Option(
                 f"{flag(name)}/{opposite}" if is_switch else flag(name),
                 help=field.description,
@@ -43,7 +36,7 @@ def with_settings(
         @functools.wraps(command)
         def wrapper(**values: Any) -> None:
             chosen = {name: value for name in flags if (value := values.pop(name)) is not None}
-            command(settings=defaults | PRESETS[chosen.pop("preset", "laptop")] | chosen, **values)
+            command(settings=PRESETS[chosen.pop("preset", "laptop")] | chosen, **values)
 
         own = [p for p in inspect.signature(command).parameters.values() if p.name != "settings"]
         added = [

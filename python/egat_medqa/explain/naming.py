@@ -16,7 +16,7 @@ _KINDS = [kind.name.lower() for kind in NodeType]
 
 class NamedSubgraph:
     def __init__(self, graph: KnowledgeGraph, subgraph: Subgraph, attention: np.ndarray | None = None) -> None:
-        ids, relations = node_ids(subgraph), graph.relation_texts(clean=True)
+        ids, relations = node_ids(subgraph), graph.relation_texts(clean=True, negation=True)
         self._names = ["Context", *(graph.names[entity][0] for entity in subgraph.entity[1:].tolist())]
         self.weights = arc_weights(subgraph, attention)
         self.nodes = [

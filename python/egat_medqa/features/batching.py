@@ -27,6 +27,8 @@ class Batch:
     """[U, D]: each entity of the batch once."""
     relation_vectors: Tensor
     """[edge types, D]"""
+    steering_vectors: Tensor | None
+    """[G, D]: the pretrained encoder's vector of each option's question, where that steers the graph network."""
     node_row: Tensor
     """[N]: a node's row among the G contexts followed by the U entities."""
     node_type: Tensor
@@ -74,6 +76,8 @@ class Examples:
     text_vectors: list[np.ndarray]
     entity_vectors: np.ndarray
     relation_vectors: np.ndarray
+    steering_vectors: np.ndarray | None = None
+    """One for each question."""
 
     def __len__(self) -> int:
         return len(self.questions)
@@ -81,6 +85,21 @@ class Examples:
     @cached_property
     def first_option(self) -> np.ndarray:
         return np.cumsum([0, *(len(question.options) for question in self.questions)])
+
+    def followed_by(self, other: "Examples") -> "Examples":
+        """Both sets of questions, which must come from the same pipeline."""
+        subgraphs = {name: np.concatenate([self.subgraphs[name], other.subgraphs[name]]) for name in Subgraph._fields}
+        for name in ("first_node", "first_edge"):
+            own = self.subgraphs[name]
+            subgraphs[name] = np.concatenate([own[:-1], own[-1] + other.subgraphs[name]])
+        steering = [vectors for vectors in (self.steering_vectors, other.steering_vectors) if vectors is not None]
+        return replace(
+            self,
+            questions=[*self.questions, *other.questions],
+            subgraphs=subgraphs,
+            text_vectors=[np.concatenate(pair) for pair in zip(self.text_vectors, other.text_vectors, strict=True)],
+            steering_vectors=np.concatenate(steering) if steering else None,
+        )
 
     def linked_options(self) -> int:
         """How many options link to at least one entity."""
@@ -107,11 +126,15 @@ class Examples:
         shift = np.repeat(context_node, edge_end - edge_start)
         source, target = source + shift, target + shift
         text_rows = (indices, options)[2 - len(self.text_vectors) :]
+        steering = None
+        if self.steering_vectors is not None:
+            steering = torch.from_numpy(self.steering_vectors[self.first_option.searchsorted(options, "right") - 1])
         return Batch(
             questions=[self.questions[i] for i in indices],
             text_vectors=[torch.from_numpy(v[rows]) for v, rows in zip(self.text_vectors, text_rows, strict=True)],
             entity_vectors=torch.from_numpy(self.entity_vectors.take(entities[1:], axis=0)),
             relation_vectors=torch.tensor(self.relation_vectors),
+            steering_vectors=steering,
             node_row=torch.from_numpy(node_row),
             node_type=torch.from_numpy(stored["node_type"][nodes]).long(),
             relevance=torch.from_numpy(stored["relevance"].take(nodes, axis=0)),

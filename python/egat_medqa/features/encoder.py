@@ -19,6 +19,7 @@ from egat_kernels import fast_products
 from ..errors import InputError
 from ..progress import progress_bar
 from ..storage import cached_arrays, digest
+from .pooling import configured_pooling, pool
 
 Text = str | tuple[str, str]
 """One text, or a question with one of its options."""
@@ -89,17 +90,23 @@ class Pretrained(nn.Module):
 
 
 class Encoder(Pretrained):
-    """Embeds a text as the mean of its tokens' last states, scaled to length 1."""
+    """Embeds a text by pooling its tokens' last states, and scales the vector to length 1."""
 
-    def __init__(self, source: str, max_tokens: int) -> None:
+    def __init__(self, source: str, max_tokens: int, pooling: str = "auto") -> None:
         super().__init__(source, max_tokens, transformers.AutoModel)
         self.width: int = self.model.config.hidden_size
+        self.pooling = configured_pooling(source) if pooling == "auto" else pooling
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Also changes with the pooling. Stored runs and caches know mean pooling by the model's fingerprint alone."""
+        return super().fingerprint if self.pooling == "mean" else digest([super().fingerprint, self.pooling])
 
     def forward(self, texts: Sequence[Text]) -> Tensor:
         tokens = self.tokenize(texts)
         model = self.model.get_encoder() if self.model.config.is_encoder_decoder else self.model
         states = model(**tokens).last_hidden_state
-        return nn.functional.normalize((states * tokens["attention_mask"].unsqueeze(-1)).sum(1).float(), dim=1)
+        return nn.functional.normalize(pool(states, tokens["attention_mask"], self.pooling).float(), dim=1)
 
     @property
     def has_fast_bfloat16(self) -> bool:

@@ -19,7 +19,9 @@ Names = dict[str, list[str]]
 """By an entity's id: its preferred name, then its synonyms."""
 
 CONTEXT_RELATIONS = ("question_mentions", "answer_mentions")
-"""Relations 0 and 1, from the context node. The graph's own follow, and then the inverse of each."""
+"""Edge types 0 and 1, from the context node. The graph's relations follow, then any denials, then each's inverse."""
+DENIAL_RELATIONS = ("question_denies", "answer_denies")
+"""These take the place of the context relations for an entity that a text only denies."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,9 +58,9 @@ class KnowledgeGraph:
     def num_edge_types(self) -> int:
         return 2 * (len(CONTEXT_RELATIONS) + len(self.relations))
 
-    def relation_texts(self, clean: bool) -> list[str]:
+    def relation_texts(self, clean: bool, negation: bool = False) -> list[str]:
         """One text per edge type: `may_cause` and `?may_cause`, or if `clean`, `may cause` and `inverse of ...`."""
-        texts = [*CONTEXT_RELATIONS, *self.relations]
+        texts = [*CONTEXT_RELATIONS, *self.relations, *(DENIAL_RELATIONS if negation else ())]
         if clean:
             texts = [re.sub(r"[\W_]+", " ", text).strip() or text for text in texts]
         return texts + [("inverse of " if clean else "?") + text for text in texts]

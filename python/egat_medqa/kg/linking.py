@@ -10,6 +10,7 @@ from typing import NamedTuple, Self
 from ..errors import InputError
 from ..storage import read_json, write_text
 from .graph import KnowledgeGraph
+from .negation import denied_spans
 from .terms import (
     CLASS_ENDINGS,
     COMMON_WORDS,
@@ -94,11 +95,13 @@ class Linker:
     """Links the longest runs of words that spell a name, literally or else up to word order and `terms.term`.
 
     With `literal=True` only the first kind counts: the plain dictionary match that linking is measured against.
+    With `negation=False` no mention is marked as negated.
     """
 
     _everyday = EVERYDAY_WORDS | COMMON_WORDS
 
-    def __init__(self, graph: KnowledgeGraph, *, literal: bool = False) -> None:
+    def __init__(self, graph: KnowledgeGraph, *, literal: bool = False, negation: bool = True) -> None:
+        self._negation = negation
         named = [(name, entity) for entity, names in enumerate(graph.names) for name in names]
         abbreviated, ordinary = self._sort_names(sorted(named, key=lambda pair: pair[0] != graph.names[pair[1]][0]))
         abbreviated, ordinary = ([p for p in pairs if any(map(str.isalpha, p[0]))] for pairs in (abbreviated, ordinary))
@@ -127,8 +130,8 @@ class Linker:
         write_text(path, json.dumps(content, separators=(",", ":")))
 
     @classmethod
-    def load(cls, path: Path) -> Self:
-        content, linker = read_json(path, FORMAT), cls(KnowledgeGraph.of([], {}))
+    def load(cls, path: Path, *, negation: bool = True) -> Self:
+        content, linker = read_json(path, FORMAT), cls(KnowledgeGraph.of([], {}), negation=negation)
         try:
             linker._vocabulary = set(content["vocabulary"])
             linker._punctuated_abbreviations = set(map(tuple, content["punctuated_abbreviations"]))
@@ -215,7 +218,8 @@ class Linker:
                 mentions += [Mention(words[first].start, words[end - 1].end, entity) for entity in entities]
         if not mentions:
             mentions = [Mention(w.start, w.end, entity) for w in words for entity in self._class_of(w.text.casefold())]
-        return sorted(mentions)
+        denied = denied_spans(text, sorted({mention[:2] for mention in mentions})) if self._negation else ()
+        return sorted(mention._replace(negated=mention[:2] in denied) for mention in mentions)
 
     def _class_of(self, word: str) -> Entities:
         """What a word that the graph lacks is a kind of: a leukoencephalopathy is an encephalopathy."""

@@ -1,6 +1,6 @@
 """Cuts the part of the knowledge graph that bears on one question and one of its options."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -44,10 +44,11 @@ class SubgraphCutter:
     def __init__(self, graph: KnowledgeGraph, settings: DataSettings) -> None:
         self._settings = settings
         self._triples = graph.triples
+        self._first_denial_type = len(CONTEXT_RELATIONS) + len(graph.relations)
         count = len(graph.names)
         head, tail = graph.triples[:, 0].astype(np.int64), graph.triples[:, 2].astype(np.int64)
         self._first_triple = np.searchsorted(head, np.arange(count + 1))
-        pairs = np.unique(np.concatenate([head * count + tail, tail * count + head]))
+        pairs = union([head * count + tail, tail * count + head])
         self._neighbour = (pairs % max(count, 1)).astype(np.int32)
         self._first_neighbour = np.searchsorted(pairs, np.arange(count + 1) * count)
         self._specificity = 1 / np.log2(2 + np.diff(self._first_neighbour))
@@ -61,7 +62,8 @@ class SubgraphCutter:
         question, answer = np.array(in_question, np.int32), np.array(in_answer, np.int32)
         found = union([question, answer])
         if self._settings.subgraph == "paths":
-            return union([found, np.intersect1d(self._neighbours(question), self._neighbours(answer))])
+            near_question, near_answer = self._neighbours(question), self._neighbours(answer)
+            return union([found, near_answer[np.isin(near_answer, near_question, kind="table")]])
         if self._settings.subgraph == "common":
             neighbours, counts = np.unique(self._neighbours(found), return_counts=True)
             return union([found, neighbours[counts > 1]])
@@ -70,9 +72,17 @@ class SubgraphCutter:
         return found
 
     def cut(
-        self, candidates: np.ndarray, scores: np.ndarray, in_question: Sequence[int], in_answer: Sequence[int]
+        self,
+        candidates: np.ndarray,
+        scores: np.ndarray,
+        in_question: Sequence[int],
+        in_answer: Sequence[int],
+        denied: tuple[Container[int], Container[int]] = ((), ()),
     ) -> Subgraph:
-        """Keep the option's entities, then the question's, then the best by `scores[:, 0]`, with their edges."""
+        """Keep the option's entities, then the question's, then the best by `scores[:, 0]`, with their edges.
+
+        `denied` holds the entities that the question denies, and those that the option does.
+        """
         node_type = np.full(len(candidates), NodeType.OTHER, np.int8)
         priority = np.zeros(len(candidates), np.int8)
         for rank, kind, topics in ((-1, NodeType.QUESTION, in_question), (-2, NodeType.ANSWER, in_answer)):
@@ -93,7 +103,10 @@ class SubgraphCutter:
         inside = entity[target] == triples[:, 2]
         node_of = dict(zip(entity.tolist(), range(len(entity)), strict=True))
         mentions = [
-            (0, r, node_of[e]) for r, topics in enumerate((in_question, in_answer)) for e in topics if e in node_of
+            (0, side + self._first_denial_type * (topic in denied[side]), node_of[topic])
+            for side, topics in enumerate((in_question, in_answer))
+            for topic in topics
+            if topic in node_of
         ]
         facts = np.stack([source[inside], triples[inside, 1] + len(CONTEXT_RELATIONS), target[inside]], axis=1)
         edges = np.concatenate([np.array(mentions, np.int16).reshape(-1, 3), facts.astype(np.int16)])

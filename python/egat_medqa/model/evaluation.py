@@ -28,7 +28,10 @@ def score_options(
 
 
 def predictions(questions: Sequence[Question], scores: torch.Tensor) -> list[dict[str, Any]]:
-    """One record for each question. `answer` and `correct` are None where the answer is unknown."""
+    """One record for each question. `answer` and `correct` are None where the answer is unknown.
+
+    A question's `id` is kept where it has one.
+    """
     if not scores.isfinite().all():
         raise InputError("the model's scores are not finite, so its training diverged; train it with a lower --lr")
     records = []
@@ -38,6 +41,7 @@ def predictions(questions: Sequence[Question], scores: torch.Tensor) -> list[dic
         records.append(
             {
                 "index": index,
+                **({} if question.id is None else {"id": question.id}),
                 "question": question.text,
                 "prediction": question.labels[best],
                 "answer": question.to_json()["answer_idx"],

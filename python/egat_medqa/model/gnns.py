@@ -14,6 +14,31 @@ from ..features.batching import Batch
 from ..kg.subgraphs import NodeType
 
 
+class Steering(nn.Module):
+    """Makes each edge's features depend on its question, so that attention can prefer the relation that is asked for.
+
+    The question scales the relation's features, and adds a term for the cosine between the two texts. That term also
+    serves wordings that training never saw.
+    """
+
+    def __init__(self, text_width: int, width: int, dropout: float) -> None:
+        super().__init__()
+        self.dropout = nn.Dropout(dropout)
+        self.scale = nn.Linear(text_width, width)
+        self.similarity = nn.Parameter(torch.randn(width))
+
+    def forward(self, table: Tensor, batch: Batch) -> Tensor:
+        """The relations' features [edge types, width] to the edges' [E, width]."""
+        questions, option = batch.steering_vectors, batch.node_option[batch.edge_index[0]]
+        assert questions is not None
+        scale = 1 + self.scale(self.dropout(questions * self.scale.in_features**0.5))
+        cosines = questions @ batch.relation_vectors.T
+        # A question's cosines differ by about a fifth, and a layer's initial weights expect differences of 1.
+        cosines = 5 * (cosines - cosines.mean(1, keepdim=True))
+        features = table.index_select(0, batch.edge_type) * scale.index_select(0, option)
+        return (features + cosines[option, batch.edge_type].unsqueeze(1) * self.similarity).to(table.dtype)
+
+
 class GraphNetwork(nn.Module):
     """Node features [N, width] to node states [N, out_width].
 
@@ -27,6 +52,7 @@ class GraphNetwork(nn.Module):
         width = settings.width
         self.out_width = width * settings.layers if settings.merge == "cat" else width
         self.relations = nn.Linear(text_width, width) if settings.gnn == "egat" or settings.lift_edges else None
+        self.steering = Steering(text_width, width, settings.text_dropout) if settings.steers else None
         if settings.gnn == "egat":
             options = settings.model_dump(
                 include={"merge", "dropout", "backend", "loop_fill", "via_fill", "negative_slope"}
@@ -47,13 +73,18 @@ class GraphNetwork(nn.Module):
         return kind(s.width, s.width // s.heads, s.heads, negative_slope=s.negative_slope, backend=s.backend)
 
     def inputs(self, x: Tensor, batch: Batch) -> tuple[Tensor, Graph, Tensor | None]:
-        """What the first layer gets: features, graph and relation table. Lifted nodes and edges come last."""
+        """What the first layer gets: node features, graph and edge features. Lifted nodes and edges come last.
+
+        The edge features have a row for each of the graph's edge types, or with steering for each edge.
+        """
         edge_index, table = batch.edge_index, None
         edge_type: Tensor | None = batch.edge_type
         if self.relations is not None:
             table = self.relations(batch.relation_vectors * self.relations.in_features**0.5).to(x.dtype)
+            if self.steering is not None:
+                table, edge_type = self.steering(table, batch), None
             if self.settings.lift_edges:
-                x, edge_index, _, edge_type, _ = egat_kernels.lift_edges(x, edge_index, table, edge_type=edge_type)
+                x, edge_index, table, edge_type, _ = egat_kernels.lift_edges(x, edge_index, table, edge_type=edge_type)
         return x, Graph(edge_index, len(x), edge_type=edge_type, num_relations=self.num_edge_types), table
 
     def forward(self, x: Tensor, batch: Batch, nodes: Tensor | None = None) -> Tensor:

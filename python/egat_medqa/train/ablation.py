@@ -17,14 +17,17 @@ from ..run_record import (
     METRICS,
     METRICS_FORMAT,
     NO_EFFECT_ON_RESULTS,
+    PREDICTIONS,
     RECORD,
+    finished_config,
     read_config,
     read_record,
 )
 from ..storage import atomic, read_json, write_json, write_text
+from .comparison import Difference, paired_difference, read_marks
 from .inputs import with_absolute_paths
 from .loop import train
-from .reports import Results, accuracy_plot, curves_plot, table
+from .reports import accuracy_plot, curves_plot, reported_split, table
 from .run_folder import LOCK
 
 log = logging.getLogger(__name__)
@@ -58,6 +61,8 @@ GRIDS: dict[str, dict[str, dict[str, Any]]] = {
     "models": {gnn: {"gnn": gnn} | ({"lift_edges": False} if gnn == "none" else {}) for gnn in get_args(Gnn)},
 }
 _VARIANTS = {name: change for grid in GRIDS.values() for name, change in grid.items()}
+_BASELINES = ("none", "base")
+"""The variants against which the others are compared. Without them, it is the first."""
 
 _RESULTS = "results.json"
 _TABLE = "results.md"
@@ -65,7 +70,7 @@ _PLOTS = {"accuracy.png": accuracy_plot, "curves.png": curves_plot}
 
 
 def inherited(out: Path) -> dict[str, Any]:
-    """A grid goes on with the linker and the embeddings that it began with, so that its runs stay comparable."""
+    """A grid goes on with the linker and the other defaults that it began with, so that its runs stay comparable."""
     record = min(out.glob(f"*/seed-*/{RECORD}"), default=None)
     return read_config(record.parent).model_dump(include=set(FORMAT_1_SETTINGS)) if record else {}
 
@@ -82,11 +87,21 @@ def ablate(base: Config, variants: Mapping[str, Mapping[str, Any]], seeds: Seque
         return ""
     with FileLock(out / LOCK):
         runs = [run for name, change in {**_VARIANTS, **variants}.items() for run in _finished(out, name, change)]
-        results, all_seeds = _rows(runs), sorted({run.seed for run in runs})
-        text = table(results)
+        rows = _rows(runs)
+        results = {name: [run.metrics for run in row] for name, row in rows.items()}
+        baseline = next((name for name, row in rows.items() if row[0].variant in _BASELINES), next(iter(rows)))
+        differences = _differences(rows, baseline, reported_split(results))
+        text = table(results, baseline, differences)
         if any(run.metrics["synthetic"] for run in runs):
             text += "\nThe data is the built-in synthetic sample.\n"
-        write_json(out / _RESULTS, {"format": METRICS_FORMAT, "seeds": all_seeds, "results": results})
+        report = {
+            "format": METRICS_FORMAT,
+            "seeds": sorted({run.seed for run in runs}),
+            "results": results,
+            "baseline": baseline,
+            "differences": {name: difference._asdict() for name, difference in differences.items()},
+        }
+        write_json(out / _RESULTS, report)
         write_text(out / _TABLE, text)
         for name, plot in _PLOTS.items():
             with atomic(out / name) as partial:
@@ -105,6 +120,7 @@ def _check_reports_are_ours(out: Path) -> None:
 
 
 class _Finished(NamedTuple):
+    folder: Path
     variant: str
     seed: int
     settings: dict[str, Any]
@@ -117,20 +133,32 @@ def _finished(out: Path, variant: str, change: Mapping[str, Any]) -> list[_Finis
     runs = []
     for file in (out / variant).glob(f"seed-*/{METRICS}"):
         metrics = read_json(file, METRICS_FORMAT)
-        config = read_config(file.parent).replace(epochs=len(metrics["train_loss"]))
+        config = finished_config(file.parent, metrics)
         settings = config.model_dump(exclude={"seed", *NO_EFFECT_ON_RESULTS, *change})
-        runs.append(_Finished(variant, config.seed, settings, read_record(file.parent)["fingerprints"], metrics))
+        runs.append(
+            _Finished(file.parent, variant, config.seed, settings, read_record(file.parent)["fingerprints"], metrics)
+        )
     return sorted(runs, key=lambda run: run.seed)
 
 
-def _rows(runs: Sequence[_Finished]) -> Results:
+def _rows(runs: Sequence[_Finished]) -> dict[str, list[_Finished]]:
     """Only runs with the same settings share a row, whose name has the settings that are not the same throughout."""
     counts = Counter(key for key, _ in {item for run in runs for item in run.settings.items()})
     varying = {key for key, count in counts.items() if count > 1}
-    if all(run.fingerprints == runs[0].fingerprints for run in runs):
+    if len(contents := {item for run in runs for item in run.fingerprints.items()}) == len(dict(contents)):
         varying -= CHECKED_BY_CONTENT  # the same files have only moved
-    rows: Results = {}
+    rows: dict[str, list[_Finished]] = {}
     for run in runs:
         flags = [f"{flag(key)} {value}" for key, value in run.settings.items() if key in varying]
-        rows.setdefault(" ".join([run.variant, *flags]), []).append(run.metrics)
+        rows.setdefault(" ".join([run.variant, *flags]), []).append(run)
     return rows
+
+
+def _differences(rows: Mapping[str, Sequence[_Finished]], baseline: str, split: str) -> dict[str, Difference]:
+    """Of each other row that answered the baseline's questions."""
+    marks = {
+        name: read_marks([run.folder / PREDICTIONS.format(split) for run in row])
+        for name, row in rows.items()
+        if all(run.fingerprints[split] == rows[baseline][0].fingerprints[split] for run in row)
+    }
+    return {name: paired_difference(marks[name], marks[baseline]) for name in marks if name != baseline}

@@ -26,6 +26,9 @@ class Progress:
         """The first epoch with the best dev accuracy, from 0."""
         return max(range(len(self.history)), key=lambda epoch: self.history[epoch]["dev_accuracy"])
 
+    def epochs_since_best(self) -> int:
+        return len(self.history) - 1 - self.best_epoch()
+
 
 def save_checkpoint(
     path: Path, model: nn.Module, optimizer: torch.optim.Optimizer, scaler: Any, best: Weights, progress: Progress

@@ -1,5 +1,6 @@
 """Finds, reads and checks everything that a configuration names."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,19 +16,28 @@ from ..data.graph_formats.facts import LOOKS_LIKE_AN_ID
 from ..data.question_files import SPLITS, find_split, read_split
 from ..data.sample import sample_folder
 from ..errors import InputError
+from ..features.batching import Examples
 from ..features.encoder import Encoder
-from ..features.pipeline import LINKERS, Pipeline
+from ..features.pipeline import FACTS, LINKERS, Pipeline
 from ..features.relevance import LanguageModelScorer
+from ..kg.fact_questions import FactQuestions
 from ..kg.graph import KnowledgeGraph
 from ..kg.linking import Linker
 from ..questions import Question
 from ..storage import digest
 
+log = logging.getLogger(__name__)
+
+StoredGraph = Callable[[set[str]], KnowledgeGraph | None]
+"""May give the graph for the hashes of its files, which are then not read again."""
+
 
 @dataclass(frozen=True)
 class Inputs:
     questions: dict[str, list[Question]]
+    """By split, and under `FACTS` any that are made from the graph to be trained on as well."""
     graph: KnowledgeGraph
+    linker: Linker
     encoder: Encoder
     scorer: LanguageModelScorer | None
     file_hashes: dict[str, str]
@@ -46,7 +56,14 @@ class Inputs:
         }
 
     def pipeline(self, config: Config) -> Pipeline:
-        return Pipeline(config, self.graph, self.encoder, self.scorer)
+        return Pipeline(config, self.graph, self.encoder, self.scorer, linker=self.linker)
+
+    def examples(self, pipeline: Pipeline) -> dict[str, Examples]:
+        """Of train, dev and test. The training split includes the questions made from the graph."""
+        examples = pipeline.prepare(self.questions)
+        if FACTS in examples:
+            examples["train"] = examples["train"].followed_by(examples.pop(FACTS))
+        return examples
 
 
 def with_absolute_paths(config: Config) -> Config:
@@ -68,53 +85,75 @@ def _hashes(files: list[Path]) -> dict[str, str]:
     return {str(file): pooch.file_hash(str(file)) for file in files}
 
 
-def load_inputs(
-    config: Config, device: torch.device, stored_graph: Callable[[set[str]], KnowledgeGraph | None] | None = None
-) -> Inputs:
-    """`stored_graph` may give the graph for the hashes of its files, which are then not read again."""
-    folder = data_folder(config.data)
-    files = [find_split(folder, split) for split in SPLITS]
-    questions = {
-        split: read_split(file, split, answer_base=config.answer_base)
-        for split, file in zip(SPLITS, files, strict=True)
-    }
+def load_inputs(config: Config, device: torch.device, stored_graph: StoredGraph | None = None) -> Inputs:
+    files = {split: find_split(data_folder(config.data), split) for split in SPLITS} if config.data is not None else {}
+    questions = {split: read_split(file, split, answer_base=config.answer_base) for split, file in files.items()}
     report_shared_questions(questions)
-    hashes = _hashes(files)
-
-    if config.gnn == "none" and not config.kg and config.data != SAMPLE:
-        graph = KnowledgeGraph.of([], {})
+    graph, graph_hashes = _load_graph(config, stored_graph)
+    linker = LINKERS[config.linker_version](graph, negation=config.negation)
+    count = config.fact_question_count(len(graph.triples))
+    if config.data is None:
+        questions = _splits_from_graph(graph, linker, count, str(config.kg))
     else:
-        source = folder if config.data == SAMPLE else Path(config.kg or download.fetch(download.GRAPH_SOURCE))
-        triples, names = find_graph_files(source, Path(config.kg_names) if config.kg_names else None)
-        relation_names = Path(config.kg_relation_names) if config.kg_relation_names else None
-        graph_hashes = _hashes([file for file in (triples, names, relation_names) if file])
-        hashes |= graph_hashes
-        stored = stored_graph(set(graph_hashes.values())) if stored_graph else None
-        graph = stored or read_graph(
-            triples, names, columns=config.kg_columns, relation=config.kg_relation, relation_names=relation_names
-        )
-        if config.gnn != "none" and stored is None:
-            _check_links(LINKERS[config.linker_version](graph), graph, questions["train"], triples)
+        if config.gnn != "none" and graph.read_from:  # a stored graph was checked when it was read
+            _check_links(linker, graph, questions["train"], next(iter(graph_hashes)))
+        if count and (made := FactQuestions(graph, linker).make(count)):
+            questions[FACTS] = made
+        elif count:
+            log.warning("No question can be made from the graph, so training uses those of --data alone.")
 
-    source_of_encoder = config.encoder or (str(folder / "encoder") if config.data == SAMPLE else DEFAULT_ENCODER)
-    encoder = Encoder(source_of_encoder, config.max_tokens).to(device)
-    scorer = (
-        LanguageModelScorer(config.relevance_model, config.max_tokens).to(device) if config.relevance == "lm" else None
+    source = config.encoder or (str(sample_folder() / "encoder") if config.data == SAMPLE else DEFAULT_ENCODER)
+    encoder = Encoder(source, config.max_tokens, config.encoder_pooling).to(device)
+    scorer = None
+    if config.relevance == "lm":
+        scorer = LanguageModelScorer(config.relevance_model, config.max_tokens).to(device)
+    return Inputs(questions, graph, linker, encoder, scorer, _hashes(list(files.values())) | graph_hashes)
+
+
+def _load_graph(config: Config, stored_graph: StoredGraph | None) -> tuple[KnowledgeGraph, dict[str, str]]:
+    """The graph, and the hashes of its files, with the triples' first."""
+    if config.data == SAMPLE:
+        source = sample_folder()
+    elif config.kg or config.gnn != "none" or config.fact_questions:
+        source = Path(config.kg or download.fetch(download.GRAPH_SOURCE))
+    else:
+        return KnowledgeGraph.of([], {}), {}
+    triples, names = find_graph_files(source, Path(config.kg_names) if config.kg_names else None)
+    relation_names = Path(config.kg_relation_names) if config.kg_relation_names else None
+    hashes = _hashes([file for file in (triples, names, relation_names) if file])
+    stored = stored_graph(set(hashes.values())) if stored_graph else None
+    graph = stored or read_graph(
+        triples, names, columns=config.kg_columns, relation=config.kg_relation, relation_names=relation_names
     )
-    return Inputs(questions, graph, encoder, scorer, hashes)
+    return graph, hashes
 
 
-def _check_links(linker: Linker, graph: KnowledgeGraph, questions: list[Question], path: Path) -> None:
+def _splits_from_graph(graph: KnowledgeGraph, linker: Linker, count: int, path: str) -> dict[str, list[Question]]:
+    if 2 * len(ids := _entities_without_names(graph)) >= len(graph.names):
+        raise InputError(f"{path}: no question can name its entities {_advice_on_ids(graph, ids)}")
+    if splits := FactQuestions(graph, linker).splits(count):
+        return splits
+    raise InputError(
+        f"{path} has too few facts to train on alone: training, dev and test each need one whose entities have "
+        "names, and whose relation gives other entities to offer as wrong options"
+    )
+
+
+def _check_links(linker: Linker, graph: KnowledgeGraph, questions: list[Question], path: str) -> None:
     """Refuse to train on empty subgraphs."""
-    probe = questions[:: len(questions) // 500 + 1]
-    ids = {entity for entity, names in enumerate(graph.names) if all(map(LOOKS_LIKE_AN_ID.fullmatch, names))}
+    probe, ids = questions[:: len(questions) // 500 + 1], _entities_without_names(graph)
     linked, usable = 0, 2 * len(ids) < len(graph.names)  # a graph of mostly ids needs questions that use them
     for question in probe:
         entities = {mention.entity for text in (question.text, *question.options) for mention in linker.link(text)}
         linked, usable = linked + bool(entities), usable or not ids.isdisjoint(entities)
         if usable and linked > len(probe) / 100:
             return
-    raise InputError(
-        f"{path}: the training questions hardly ever mention its entities (such as "
-        f"{graph.names[min(ids, default=0)][0]!r}); if those are ids, give their name table with --kg-names"
-    )
+    raise InputError(f"{path}: the training questions hardly ever mention its entities {_advice_on_ids(graph, ids)}")
+
+
+def _entities_without_names(graph: KnowledgeGraph) -> set[int]:
+    return {entity for entity, names in enumerate(graph.names) if all(map(LOOKS_LIKE_AN_ID.fullmatch, names))}
+
+
+def _advice_on_ids(graph: KnowledgeGraph, ids: set[int]) -> str:
+    return f"(such as {graph.names[min(ids, default=0)][0]!r}); if those are ids, give their name table with --kg-names"

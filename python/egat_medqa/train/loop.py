@@ -33,6 +33,7 @@ from ..run_record import (
     RECORD,
     WEIGHTS,
     check_same,
+    finished_config,
     read_config,
     stored_graph,
     write_record,
@@ -41,6 +42,7 @@ from ..storage import read_json, write_json, write_text
 from . import run_folder
 from .checkpoints import Progress, load_checkpoint, save_checkpoint
 from .inputs import load_inputs, with_absolute_paths
+from .optimizer import build_optimizer, lr_factor
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +52,7 @@ def train(config: Config, out: Path, *, resume: bool = False, overwrite: bool = 
     accelerator = Accelerator(
         mixed_precision=config.mixed_precision,
         cpu=device_for(config.backend).type == "cpu",
-        # An encoder may have parts, such as BERT's pooler, that mean pooling never reaches.
+        # An encoder may have parts, such as BERT's pooler, that pooling never reaches.
         kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=not config.freeze_encoder)],
     )
     config = with_absolute_paths(config).replace(mixed_precision=accelerator.mixed_precision)
@@ -65,6 +67,9 @@ def train(config: Config, out: Path, *, resume: bool = False, overwrite: bool = 
         log.info("Using the built-in synthetic sample; name real questions with --data.")
     earlier = run_folder.to_resume(out, overwrite=overwrite) if resume else None
     inputs = load_inputs(config, accelerator.device, partial(stored_graph, earlier) if earlier else None)
+    config = config.replace(encoder_pooling=inputs.encoder.pooling)
+    if config.test_every_epoch and inputs.questions["test"][0].answer is None:
+        raise InputError("--test-every-epoch needs a test split with answers")
 
     with ExitStack() as stack:
         folder, resuming, kept = out, False, None
@@ -72,26 +77,30 @@ def train(config: Config, out: Path, *, resume: bool = False, overwrite: bool = 
             folder = stack.enter_context(run_folder.writing(out, resume=resume, overwrite=overwrite))
             if resuming := (folder / RECORD).exists():
                 check_same(folder, config, inputs)
-                kept = _metrics_without_checkpoint(folder, config.epochs)
+                kept = _metrics_without_checkpoint(folder, config)
             else:
                 write_record(folder, config, inputs, accelerator.num_processes)
         folder, kept = broadcast_object_list([folder, kept])
         if kept:
             return kept
         pipeline = inputs.pipeline(config)
-        examples = {split: pipeline.examples(questions, split) for split, questions in inputs.questions.items()}
+        examples = inputs.examples(pipeline)
         if main:
             run_folder.save_assets(folder, pipeline, inputs.questions)
         accelerator.wait_for_everyone()
         trainer = Trainer(accelerator, pipeline, folder)
         # The record changes only once nothing can refuse the run, and only if there is something new to record.
-        if resuming and not len(trainer.progress.history) == config.epochs == read_config(folder).epochs:
+        if resuming and not (trainer.is_done() and _same_length(config, read_config(folder))):
             write_record(folder, config, inputs, accelerator.num_processes)
-        trainer.fit(examples["train"], examples["dev"])
+        trainer.fit(examples["train"], examples["dev"], examples["test"] if config.test_every_epoch else None)
         return trainer.finish(examples["dev"], examples["test"])
 
 
-def _metrics_without_checkpoint(folder: Path, epochs: int) -> dict[str, Any] | None:
+def _same_length(first: Config, second: Config) -> bool:
+    return (first.epochs, first.patience) == (second.epochs, second.patience)
+
+
+def _metrics_without_checkpoint(folder: Path, config: Config) -> dict[str, Any] | None:
     """The results of a finished run that has lost its checkpoint. Training it again would replace its model."""
     if (folder / CHECKPOINT).exists() or not (folder / WEIGHTS).exists():
         return None
@@ -99,18 +108,24 @@ def _metrics_without_checkpoint(folder: Path, epochs: int) -> dict[str, Any] | N
     if not (folder / METRICS).exists():
         raise InputError(f"{cause}; its {METRICS} is missing too, but evaluate still scores it")
     metrics = read_json(folder / METRICS, METRICS_FORMAT)
-    if (done := len(metrics["train_loss"])) != epochs:
-        raise InputError(f"{cause}; keep it with --epochs {done}, or train anew in another --out")
+    if not _same_length(config, finished := finished_config(folder, metrics)):
+        flags = f"--epochs {finished.epochs} --patience {finished.patience}"
+        raise InputError(f"{cause}; keep it with {flags}, or train anew in another --out")
     log.info("%s is finished already.", folder)
     return metrics
+
+
+def _describe_epoch(entry: dict[str, float]) -> str:
+    accuracies = [f"{name.replace('_', ' ')} {value:.1%}" for name, value in entry.items() if "accuracy" in name]
+    return f"loss {entry['train_loss']:.4f}, {', '.join(accuracies)}, {entry['epoch_seconds']:.1f} s"
 
 
 class Trainer:
     def __init__(self, accelerator: Accelerator, pipeline: Pipeline, out: Path) -> None:
         self.accelerator, self.config, self.out = accelerator, pipeline.config, out
         torch.manual_seed(self.config.seed)
-        self.model = QAModel(self.config, pipeline.encoder, pipeline.graph.num_edge_types)
-        self.parallel_model, self.optimizer = accelerator.prepare(self.model, _optimizer(self.model, self.config))
+        self.model = QAModel(self.config, pipeline.encoder, len(pipeline.relation_vectors))
+        self.parallel_model, self.optimizer = accelerator.prepare(self.model, build_optimizer(self.model, self.config))
         self.best: Weights = {}
         self.progress = Progress()
         self.checkpoint = out / CHECKPOINT
@@ -123,7 +138,12 @@ class Trainer:
             raise InputError(f"{out} has already trained for {done} epochs; pass --epochs {done} or more")
         self.saved_at = time.monotonic()
 
-    def fit(self, train: Examples, dev: Examples) -> None:
+    def is_done(self) -> bool:
+        epochs, patience = len(self.progress.history), self.config.patience
+        return epochs == self.config.epochs or (0 < patience < epochs and self.progress.epochs_since_best() >= patience)
+
+    def fit(self, train: Examples, dev: Examples, test: Examples | None = None) -> None:
+        """The accuracy on `test` is logged after each epoch, and decides nothing."""
         steps = math.ceil(len(train) / self.config.batch_size)
         board = None
         if self.accelerator.is_main_process:
@@ -132,7 +152,8 @@ class Trainer:
                 self.out / LOGS, purge_step=len(self.progress.history) * steps + self.progress.step + 1
             )
         with board or nullcontext():
-            for epoch in range(len(self.progress.history), self.config.epochs):
+            while not self.is_done():
+                epoch = len(self.progress.history)
                 self.run_epoch(train, board)
                 done = self.progress
                 entry = {
@@ -141,18 +162,17 @@ class Trainer:
                     "epoch_seconds": done.seconds,
                     "batching_seconds": done.batching_seconds,
                 }
+                if test is not None:
+                    entry["test_accuracy"] = accuracy(self._predict(test, "test"))[0]
                 self.progress = Progress(history=[*done.history, entry])
-                if self.progress.best_epoch() == epoch:
+                if self.progress.epochs_since_best() == 0:
                     self.best = copy_weights(self.model)
                 if board:
                     for name, value in entry.items():
                         board.add_scalar(f"epoch/{name}", value, (epoch + 1) * steps)
                     board.flush()
                 self._save()
-                log.info(
-                    "Epoch %d of %d: loss %.4f, dev accuracy %.1f%%, %.1f s",
-                    *(epoch + 1, self.config.epochs, entry["train_loss"], 100 * entry["dev_accuracy"], done.seconds),
-                )
+                log.info(f"Epoch {epoch + 1} of {self.config.epochs}: {_describe_epoch(entry)}")
 
     def run_epoch(self, train: Examples, board: SummaryWriter | None = None) -> None:
         """Do the updates that remain of the current epoch."""
@@ -165,6 +185,8 @@ class Trainer:
         for step in bar:
             started = time.perf_counter()
             indices = order[step * config.batch_size :][: config.batch_size]
+            for group in self.optimizer.param_groups:
+                group["lr"] = group["peak_lr"] * lr_factor(config, epoch * steps + step, config.epochs * steps)
             loss = self._update(train, indices, (config.seed, epoch, step))
             if not math.isfinite(loss):
                 raise self._diverged(f"the loss became {loss}")
@@ -228,21 +250,28 @@ class Trainer:
         self.saved_at = time.monotonic()
 
     def finish(self, dev: Examples, test: Examples) -> dict[str, Any]:
-        """Write the best dev epoch's weights and results. The test questions are scored here and nowhere else."""
+        """Write the best dev epoch's weights and results."""
         self.model.load_state_dict(self.best)
         history = self.progress.history
         metrics: dict[str, Any] = {
             "format": METRICS_FORMAT,
             "synthetic": self.config.data == SAMPLE,
+            "graph_alone": self.config.data is None,
+            "stopped_early": len(history) < self.config.epochs,
             "best_epoch": self.progress.best_epoch() + 1,
             "dev_accuracy_by_epoch": [entry["dev_accuracy"] for entry in history],
             **{
                 name: [entry[name] for entry in history] for name in ("train_loss", "epoch_seconds", "batching_seconds")
             },
         }
+        if self.config.test_every_epoch:
+            metrics["test_accuracy_by_epoch"] = [entry["test_accuracy"] for entry in history]
         records = {"dev": self._predict(dev, "dev"), "test": self._predict(test, "test")}
         for split, found in records.items():
-            metrics[f"{split}_accuracy"], metrics[f"{split}_interval"] = accuracy(found)
+            has_answers = found[0]["correct"] is not None
+            metrics[f"{split}_accuracy"], metrics[f"{split}_interval"] = (
+                accuracy(found) if has_answers else (None, None)
+            )
         if self.accelerator.is_main_process:
             write_tensors(self.out / WEIGHTS, self.best)
             for split, found in records.items():
@@ -250,14 +279,3 @@ class Trainer:
             write_json(self.out / METRICS, metrics)
         self.accelerator.wait_for_everyone()
         return metrics
-
-
-def _optimizer(model: QAModel, config: Config) -> torch.optim.Optimizer:
-    groups: list[dict[str, Any]] = [
-        {"params": [p for n, p in model.named_parameters() if not n.startswith("encoder.")]}
-    ]
-    if model.encoder is not None:
-        groups.append({"params": list(model.encoder.parameters()), "lr": config.encoder_lr})
-    if config.optimizer == "radam":
-        return torch.optim.RAdam(groups, config.lr, weight_decay=config.weight_decay, decoupled_weight_decay=True)
-    return torch.optim.AdamW(groups, config.lr, weight_decay=config.weight_decay, foreach=True)
