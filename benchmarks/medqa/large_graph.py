@@ -3,7 +3,8 @@
 python -m benchmarks.medqa.large_graph
 
 The entities are Hetionet's own. The edges are generated, as many of each kind as Hetionet has, from the entities that
-have such edges in its published sample. A first command, on that sample, fills the cache with the embeddings.
+have such edges in its published sample. A first command fills the cache with the embeddings. The timed one gets a cache
+that holds nothing else.
 """
 
 import gzip
@@ -66,10 +67,10 @@ def prepare(edges: Path, nodes: Path, cache: Path) -> tuple[float, float]:
 def main() -> None:
     published = Path(real_config().data).with_name("published")
     nodes, sample = published / "hetionet-v1.0-nodes.tsv", published / "edges-5k.sif.gz"
-    prepare(sample, nodes, cache_root())
     with tempfile.TemporaryDirectory() as scratch:
         edges, cache = Path(scratch, "edges.sif.gz"), Path(scratch, "cache")
         write_edges(edges, nodes, sample)
+        prepare(edges, nodes, cache_root())
         cache.mkdir()
         for kind in cache_root().glob("embeddings-*"):
             (cache / kind.name).symlink_to(kind.resolve())
