@@ -19,10 +19,16 @@ from egat_medqa.ask import Answerer
 from egat_medqa.web.server import listen
 
 
-def main(folder: Path, questions: int = 200) -> None:
-    answerer = Answerer(folder)
+def serve(answerer: Answerer) -> str:
+    """The address of a server that runs until this process ends."""
     server, address = listen(answerer, "127.0.0.1", 0)
     threading.Thread(target=server.run, daemon=True).start()
+    return address
+
+
+def main(folder: Path, questions: int = 200) -> None:
+    answerer = Answerer(folder)
+    address = serve(answerer)
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     times, nodes = defaultdict(list), []
 

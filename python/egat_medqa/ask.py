@@ -63,13 +63,13 @@ class Answerer:
         for label, text, subgraph, weights in zip(question.labels, texts, trace.subgraphs, attention, strict=True):
             shown: dict[str, Any] = {"paths": [], "nodes": [], "edges": []}
             if config.gnn != "none":
-                named = NamedSubgraph(self._pipeline.graph, subgraph, weights)
+                named = NamedSubgraph(self._pipeline.graph, subgraph, weights, asked.negated)
                 strongest = islice(walks(subgraph, named.weights, in_question, config.layers), paths)
                 shown = {"paths": named.paths(strongest), "nodes": named.nodes, "edges": named.edges}
             chances = {"probability": now["probabilities"][label], "probability_before": before["probabilities"][label]}
             options.append(Option(**vars(text), label=label, **chances, **shown))
         remarks = list(notes(self._pipeline, asked, options))
-        return Answer(asked, options, now["prediction"], now["answer"], removed, remarks)
+        return Answer(asked, options, now["prediction"], now["answer"], removed, remarks, question.id)
 
     def neighbours(
         self, question: Question, option: str, edge: str, *, inverse: bool = False, without: Collection[str] = ()

@@ -23,6 +23,8 @@ TRIPLES = [
     ("gout", "may_cause", "fever"),
     ("gout", "see_also", "gout"),
     ("evilol", "<b>may_cause</b>", "gout"),
+    ("rash", "is_a_subtype_of", "dermatitis"),
+    ("eczema", "is_a_subtype_of", "dermatitis"),
     *((f"stage {i}", "may_cause", "sepsis") for i in range(250)),
     *(("penicillin", "may_treat", f"stage {i}") for i in range(250)),
 ]
@@ -47,6 +49,7 @@ def data(tmp_path_factory):
         # Each text comes with two answers, so any model gets some wrong.
         texts = [f"What is given for {what}?" for what in ("gout", "fever", "gout and fever", "<i>hiccups</i>")]
         questions = [Question.of(text, OPTIONS, answer) for text in texts for answer in "AB"]
+        questions += [Question.of(f"What is given for a woman{mark}s gout?", OPTIONS, "A") for mark in "'’"]
         for split in ("train", "dev", "test"):
             (folder / f"{split}.jsonl").write_text(json_lines(question.to_json() for question in questions))
         yield folder
@@ -57,20 +60,11 @@ def trained(data, tmp_path_factory):
     """Trains once for each set of flags, and returns the run's folder."""
 
     @functools.cache
-    def train(*flags):
+    def train(*flags, questions=True):
         out = tmp_path_factory.mktemp("run") / "run"
-        inputs = [
-            "--data",
-            data,
-            "--kg",
-            data,
-            "--encoder",
-            data / "encoder",
-            "--max-tokens",
-            64,
-            "--fact-questions",
-            0,
-        ]
+        inputs = ["--kg", data, "--encoder", data / "encoder", "--max-tokens", 64]
+        if questions:
+            inputs += ["--data", data, "--fact-questions", 0]
         model = ["--width", 16, "--layers", 3, "--heads", 2, "--subgraph", "paths", "--epochs", 2, "--lr", 0.01]
         run_cli("train", "--out", out, *inputs, *model, *flags)
         AcceleratorState._reset_state(reset_partial_state=True)

@@ -179,3 +179,13 @@ def test_names_cannot_command_a_terminal(answerer):
     assert all(line.isprintable() for line in str(answer).split("\n"))
     assert "\\x1b[31m" in str(answer)
     assert answer.to_json().isascii() and answer.to_json().isprintable()
+
+
+@pytest.mark.parametrize(("flags", "mark"), [((), " (negated)"), (("--no-negation",), "")])
+def test_a_finding_is_shown_as_negated_where_the_model_takes_it_so(trained, flags, mark):
+    answer = Answerer(trained(*flags)).ask("He has gout, and denies fever.", OPTIONS)
+    aspirin = option(answer, "B")
+    assert [link.negated for link in answer.question.links] == [False, bool(mark)]
+    assert [node.name for node in aspirin.nodes if node.negated] == ["Fever"] * bool(mark)
+    assert edge_between(aspirin, "Context", "Fever").relation == ("question denies" if mark else "question mentions")
+    assert f"linked: Gout; Fever{mark}\n" in str(answer) and f"Fever{mark} <-may treat- Aspirin" in str(answer)

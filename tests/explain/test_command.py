@@ -3,8 +3,11 @@ import socket
 import subprocess
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from egat_medqa.explain.files import read_asked
+from egat_medqa.cli.answering import read_asked
+from egat_medqa.explain.sheets import lists_options, read_sheet
 from egat_medqa.questions import MAX_CHARACTERS, Question
 
 from ..medqa.helpers import cli_error, python, run_cli
@@ -55,6 +58,39 @@ def test_a_file_of_questions_gives_a_line_each(ask, answerer, data):
     lines = [json.loads(line) for line in ask("--file", data / "dev.jsonl", "--json").splitlines()]
     expected = [(question.text, question.labels[question.answer]) for question in answerer.run.questions("dev")]
     assert [(line["question"]["text"], line["answer"]) for line in lines] == expected
+
+
+def test_numeric_answers_and_ids(ask, tmp_path):
+    record = {"id": "q7", "question": QUESTION, "options": OPTIONS, "answer": 1}
+    (tmp_path / "q.jsonl").write_text(json.dumps(record))
+    for base, label in enumerate("BA"):
+        printed = json.loads(ask("--file", tmp_path / "q.jsonl", "--json", "--answer-base", base))
+        assert (printed["id"], printed["answer"]) == ("q7", label)
+
+
+def test_a_question_may_bring_its_options(ask):
+    lines = [f"{label}. {text}" for label, text in zip("ABCD", OPTIONS, strict=True)]
+    assert ask("-q", "\n".join([QUESTION, *lines])) == ask(*FLAGS)
+
+
+_LINES = st.lists(st.sampled_from(["gout", "vitamin A.", "(b)", "😀", "E. coli", "1."]), min_size=1, max_size=4)
+
+
+@given(
+    st.lists(_LINES.map(" ".join) | st.just("A. fumigatus grows"), min_size=1, max_size=3),
+    st.lists(_LINES.map(" ".join), min_size=2, max_size=6),
+    st.sampled_from(["{}. ", "{}) ", "({}) ", " {}:\t"]),
+)
+def test_a_written_sheet_is_read_back(lines, options, marker):
+    question = Question.of("\n".join(["Consider this.", *(f"{line}\nand so" for line in lines)]), options)
+    listed = [marker.format(label) + text for label, text in zip(question.labels, options, strict=True)]
+    sheet = "\n".join([question.text, *listed])
+    assert lists_options(sheet) and read_sheet(sheet) == question
+
+
+@pytest.mark.parametrize("text", ["", "What grows?\nA. fumigatus does.\nWhy?", "He lacks vitamin A. Or is it B. Why?"])
+def test_a_lone_letter_lists_no_options(text):
+    assert not lists_options(text)
 
 
 @pytest.mark.parametrize(

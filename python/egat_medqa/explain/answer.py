@@ -1,11 +1,13 @@
 """An answer, as JSON and as lines of text."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..errors import printable
 from .notes import DISCLAIMER
 from .results import Option, Passage, to_json
+
+_NEGATED = " (negated)"
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,8 @@ class Answer:
     """What was taken out of the subgraphs: its description by its id."""
     notes: list[str]
     """What a reader must know to take this explanation rightly."""
+    id: str | int | None
+    """What the question's file calls it, if anything."""
 
     @property
     def probabilities(self) -> dict[str, float]:
@@ -55,8 +59,10 @@ def _option(answer: Answer, option: Option) -> Iterator[str]:
     remarks = "".join(f"  [{mark}]" for mark, applies in marks.items() if applies)
     yield f"{option.probability:6.1%}  {printable(option.label)}. {_text(option)}{remarks}"
     yield f"        linked: {_links(option)}"
+    negated = {node.name for node in option.nodes if node.negated}
     for path in option.paths:
-        yield f"        {path.strength:.3f}  {printable(str(path))}"
+        named = replace(path, names=[name + _NEGATED * (name in negated) for name in path.names])
+        yield f"        {path.strength:.3f}  {printable(str(named))}"
     if option.links and option.nodes and not option.paths:
         yield "        no path from the question"
 
@@ -67,8 +73,9 @@ def _text(passage: Passage) -> str:
 
 
 def _links(passage: Passage) -> str:
-    found: dict[str, str] = {}
+    found: dict[tuple[str, bool], str] = {}
     for link in passage.links:
         words = passage.text[link.start : link.end]
-        found.setdefault(link.id, link.name if words.casefold() == link.name.casefold() else f'{link.name} ("{words}")')
+        name = link.name if words.casefold() == link.name.casefold() else f'{link.name} ("{words}")'
+        found.setdefault((link.id, link.negated), name + _NEGATED * link.negated)
     return printable("; ".join(found.values())) or "nothing"

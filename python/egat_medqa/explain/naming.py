@@ -1,6 +1,6 @@
 """Puts the knowledge graph's names on a subgraph's numbers."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import numpy as np
 
@@ -15,12 +15,18 @@ _KINDS = [kind.name.lower() for kind in NodeType]
 
 
 class NamedSubgraph:
-    def __init__(self, graph: KnowledgeGraph, subgraph: Subgraph, attention: np.ndarray | None = None) -> None:
+    def __init__(
+        self,
+        graph: KnowledgeGraph,
+        subgraph: Subgraph,
+        attention: np.ndarray | None = None,
+        negated: Collection[str] = (),
+    ) -> None:
         ids, relations = node_ids(subgraph), graph.relation_texts(clean=True, negation=True)
         self._names = ["Context", *(graph.names[entity][0] for entity in subgraph.entity[1:].tolist())]
         self.weights = arc_weights(subgraph, attention)
         self.nodes = [
-            Node(id_, name, _KINDS[kind])
+            Node(id_, name, _KINDS[kind], id_ in negated)
             for id_, name, kind in zip(ids, self._names, subgraph.node_type.tolist(), strict=True)
         ]
         forward, inverse = (

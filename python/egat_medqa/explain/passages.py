@@ -12,7 +12,7 @@ def passages(pipeline: Pipeline, question: Question) -> list[Passage]:
     return [
         Passage(
             text,
-            [Link(m.start, m.end, str(m.entity), names[m.entity][0]) for m in pipeline.linker.link(text)],
+            [Link(m.start, m.end, str(m.entity), names[m.entity][0], m.negated) for m in pipeline.linker.link(text)],
             cuts.get(text, 0),
         )
         for text in (question.text, *question.options)

@@ -16,6 +16,8 @@ class Link:
     end: int
     id: str
     name: str
+    negated: bool
+    """Whether the text says there that the entity is absent, as in "denies fever"."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,11 @@ class Passage:
     links: list[Link]
     cut: int
 
+    @property
+    def negated(self) -> set[str]:
+        """The ids of the entities that are negated wherever the text mentions them."""
+        return {link.id for link in self.links} - {link.id for link in self.links if not link.negated}
+
 
 @dataclass(frozen=True)
 class Node:
@@ -33,6 +40,8 @@ class Node:
     name: str
     kind: str
     """One of "context", "question", "answer" and "other"."""
+    negated: bool
+    """Whether the question mentions the entity, and only to say that it is absent."""
 
 
 @dataclass(frozen=True)

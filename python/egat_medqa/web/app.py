@@ -11,6 +11,7 @@ from werkzeug.exceptions import HTTPException, RequestEntityTooLarge, Unsupporte
 from ..ask import Answerer
 from ..errors import InputError
 from ..explain.results import to_json
+from ..explain.sheets import lists_options, read_sheet
 from ..questions import Question
 from .overview import overview
 
@@ -26,9 +27,16 @@ _HEADERS = {
 }
 
 
-class _Ask(BaseModel):
+class _Request(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
+
+class _Sheet(_Request):
+    text: str
+
+
+class _Ask(_Request):
+    id: str | int | None = None
     question: Any = None
     options: Any = None
     answer_idx: str | None = None
@@ -37,7 +45,7 @@ class _Ask(BaseModel):
     def checked(self) -> Question:
         if isinstance(self.options, list | dict) and not 2 <= len(self.options) <= MAX_OPTIONS:
             raise InputError(f"the page takes 2 to {MAX_OPTIONS} options, and this has {len(self.options):,}")
-        return Question.of(self.question, self.options, answer_label=self.answer_idx)
+        return Question.of(self.question, self.options, answer_label=self.answer_idx, id=self.id)
 
 
 class _Neighbours(_Ask):
@@ -46,7 +54,7 @@ class _Neighbours(_Ask):
     inverse: bool = False
 
 
-_Body = TypeVar("_Body", bound=_Ask)
+_Body = TypeVar("_Body", bound=_Request)
 
 
 def _body(kind: type[_Body]) -> _Body:
@@ -85,6 +93,15 @@ def create_app(answerer: Answerer, trusted_hosts: Sequence[str] | None = None) -
     @app.get("/api/run")
     def describe_run() -> flask.Response:
         return _json(run)
+
+    @app.post("/api/sheet")
+    def sheet() -> flask.Response:
+        text = _body(_Sheet).text
+        return _json(read_sheet(text).to_json() if lists_options(text) else None)
+
+    @app.post("/api/check")
+    def check() -> flask.Response:
+        return _json(_body(_Ask).checked().to_json())
 
     @app.post("/api/ask")
     def ask() -> flask.Response:

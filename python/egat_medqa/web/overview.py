@@ -23,4 +23,5 @@ def overview(run: Run) -> dict[str, Any]:
         dev_accuracy = describe(*accuracy(records))
     except (ValueError, LookupError, TypeError) as error:
         raise InputError(f"{path} is damaged: it should hold a prediction for each dev question") from error
-    return config.model_dump(include={"gnn", "layers", "heads"}) | {"dev_accuracy": dev_accuracy, "dev": dev}
+    shape = config.model_dump(include={"gnn", "layers", "heads"})
+    return shape | {"graph_only": config.data is None, "dev_accuracy": dev_accuracy, "dev": dev}

@@ -1,40 +1,25 @@
-// The question with its linked words, and the ranked options.
+// The question, the ranked options, and what was removed.
 
-import { $, element, number, percent } from "./dom.js";
+import { $, element, fill, number } from "./dom.js";
+import { changeText, percent } from "./format.js";
+import { marked, startOfEnding } from "./passage.js";
 
-let clicks = 0;
+export const ranked = (answer) => answer.options.toSorted((a, b) => b.probability - a.probability);
 
-/** The text, with linked words marked and the part that the encoder did not read struck out. */
-function marked({ text, links, cut }, onLink) {
-  const letters = [...text]; // The server counts code points, not UTF-16 units.
-  const piece = (from, to) => {
-    const split = Math.min(Math.max(cut, from), to);
-    const lost = letters.slice(from, split).join("");
-    return [lost && element("del", { title: "Cut to fit the encoder" }, lost), letters.slice(split, to).join("")];
-  };
-  const parts = [];
-  let done = 0;
-  for (const link of links) {
-    if (link.start < done) continue;
-    // Entities that share a name share a mark, and each click goes to the next of them.
-    const same = links.filter((other) => other.start === link.start);
-    const onclick = onLink && (() => onLink(same[clicks++ % same.length].id));
-    const properties = { title: same.map((other) => other.name).join("; "), onclick };
-    parts.push(...piece(done, link.start), element("mark", properties, piece(link.start, link.end)));
-    done = link.end;
-  }
-  return element("span", {}, parts, piece(done, letters.length));
+/** A long question scrolls, but its ending, which says what is asked, stays in view. */
+export function showQuestion(question, onLinks) {
+  const split = startOfEnding(question);
+  fill($("#asked-start"), marked(question, onLinks, 0, split)).scrollTop = 0;
+  fill($("#asked-end"), marked(question, onLinks, split));
 }
 
 function remarks(answer, option) {
-  const change = 100 * (option.probability - option.probability_before);
-  const signed = `${change < 0 ? "−" : "+"}${Math.abs(change).toFixed(2)}`;
-  const mistaken = answer.answer !== null && answer.answer !== answer.prediction;
+  const isMistaken = answer.answer !== null && answer.answer !== answer.prediction;
   const paths = option.paths.length ? "" : "No path from the question";
   return [
-    [option.label === answer.prediction && "The model's choice", mistaken ? "wrong" : "right"],
+    [option.label === answer.prediction && "The model's choice", isMistaken ? "wrong" : "right"],
     [option.label === answer.answer && "✓ Right answer", "right"],
-    [Object.keys(answer.removed).length && `Was ${percent(option.probability_before)} (${signed} points)`, "change"],
+    [Object.keys(answer.removed).length && `Was ${percent(option.probability_before)} (${changeText(option)})`, ""],
     [option.nodes.length && (option.links.length ? paths : "No linked entity"), ""],
   ].map(([text, className]) => text && element("span", { className }, text));
 }
@@ -42,23 +27,27 @@ function remarks(answer, option) {
 function optionItem(answer, option, isShown, onclick) {
   const bar = element("span", { className: "bar" });
   bar.style.setProperty("--share", percent(option.probability));
-  const parts = [element("b", {}, option.label), marked(option), number(percent(option.probability)), bar];
-  const small = element("small", {}, remarks(answer, option));
-  return element("li", {}, element("button", { onclick, ariaPressed: isShown }, parts, small));
+  const button = element(
+    "button",
+    { onclick, ariaPressed: isShown, focusKey: `option ${option.label}` },
+    element("b", {}, option.label),
+    element("span", {}, marked(option)),
+    number(percent(option.probability)),
+    bar,
+    element("small", {}, remarks(answer, option)),
+  );
+  return element("li", {}, button);
 }
 
-export function showAnswer(answer, shownLabel, { onOption, onLink, onRestore }) {
-  $("#asked").replaceChildren(marked(answer.question, onLink));
-  $("#notes").replaceChildren(...answer.notes.map((note) => element("li", {}, note)));
-  const ranked = [...answer.options].sort((a, b) => b.probability - a.probability);
-  $("#options").replaceChildren(
-    ...ranked.map((option) => optionItem(answer, option, option.label === shownLabel, () => onOption(option.label))),
-  );
-  const removed = Object.entries(answer.removed);
+export function showAnswer(answer, shownLabel, actions) {
+  const note = (text) => element("li", {}, text);
+  fill($("#notes"), answer.notes.map(note));
+  const item = (one) => optionItem(answer, one, one.label === shownLabel, () => actions.showOption(one.label));
+  fill($("#options"), ranked(answer).map(item));
+  const removed = Object.entries(answer.removed).map(([id, description]) => {
+    const button = element("button", { onclick: () => actions.putBack(id), focusKey: "put back" }, "Put back");
+    return element("li", {}, description, button);
+  });
+  fill($("#removed ul"), removed);
   $("#removed").hidden = !removed.length;
-  $("#removed ul").replaceChildren(
-    ...removed.map(([id, description]) =>
-      element("li", {}, description, element("button", { onclick: () => onRestore(id) }, "Put back")),
-    ),
-  );
 }

@@ -1,10 +1,11 @@
-/** GET without a body, POST with one. A failure throws an error whose message is for the reader. */
+/** GET without a body, POST with one. A failure's message is for the reader; `isRefusal` says that the input caused it. */
 export async function call(route, body) {
   const post = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
   const response = await fetch(`api/${route}`, body && post).catch(() => {
     throw new Error("the server does not answer");
   });
-  const content = await response.json().catch(() => ({ error: response.statusText }));
-  if (!response.ok) throw new Error(content.error);
-  return content;
+  const content = await response.json().catch(() => undefined);
+  if (response.ok && content !== undefined) return content;
+  const message = content?.error ?? `the server's reply cannot be read (status ${response.status})`;
+  throw Object.assign(new Error(message), { isRefusal: response.status === 400 });
 }

@@ -1,161 +1,91 @@
-// Holds the page's state, and joins its parts.
+// Joins the page's parts, and moves between its views.
 
-import { showAnswer } from "./answer.js";
 import { call } from "./api.js";
-import { setUpDev } from "./dev.js";
-import { $, counted, element } from "./dom.js";
-import { Drawing } from "./drawing.js";
-import { fillForm, setUpForm } from "./form.js";
-import { attendedTo, showPaths, showSelection } from "./panels.js";
-import { Subgraph } from "./subgraph.js";
+import { DevList } from "./dev.js";
+import { $, clearError, showError } from "./dom.js";
+import { Explorer } from "./explorer.js";
+import { Form } from "./form.js";
+import { counted } from "./format.js";
+import { History } from "./history.js";
 
-const NEIGHBOURS_DRAWN = 3;
+const run = await call("run").catch((error) => {
+  showError(error);
+  throw error;
+});
+const tabs = [...document.querySelectorAll("nav button")];
+const explorer = new Explorer(run);
+const form = new Form((question) => go("result", { question }));
+const devList = new DevList(run.dev, openDev);
+const history = new History(save, (state) => restore(state, false));
+let view;
 
-const lens = { layer: null, head: null };
-const drawing = new Drawing($("#graph"), select);
-let run, request, answer, subgraph, selection;
-let latest = 0;
+function save() {
+  return { view, form: form.save(), dev: devList.save(), opened: explorer.save() };
+}
 
-function showView(name) {
-  for (const button of document.querySelectorAll("nav button")) {
-    const isShown = button.dataset.view === name;
-    button.ariaPressed = isShown;
-    button.disabled &&= !isShown;
-    $(`#${button.dataset.view}`).hidden = !isShown;
+/** Back and Forward leave a draft or a search alone unless they return to it, so that they never lose one. */
+function restore(state, isReload) {
+  if (!state) return showAddress();
+  show(state.view, state.opened);
+  if (isReload || view === "form") form.restore(state.form);
+  if (isReload || view === "dev") devList.restore(state.dev);
+  if (view === "dev") devList.focusPicked();
+}
+
+function show(name, opened) {
+  const hadFocus = $(`#${view ?? name}`).contains(document.activeElement);
+  view = name;
+  clearError();
+  for (const tab of tabs) {
+    const isShown = tab.dataset.view === name;
+    tab.ariaPressed = isShown;
+    tab.disabled = tab.dataset.view === "result" && !opened;
+    $(`#${tab.dataset.view}`).hidden = !isShown;
   }
-  $("#error").hidden = true;
+  if (hadFocus) $(`#${name}`).focus({ preventScroll: true });
+  explorer.open(opened);
 }
 
-function showError({ message }) {
-  Object.assign($("#error"), { textContent: `Cannot answer: ${message}.`, hidden: false });
-  $("#error").scrollIntoView({ block: "nearest" });
+function go(name, opened = explorer.save()) {
+  const hashes = { form: "", dev: "#dev", result: opened?.devNumber ? `#dev=${opened.devNumber}` : "" };
+  history.push(hashes[name]);
+  const list = devList.save();
+  show(name, opened);
+  if (name === "dev") devList.restore(list);
+  scrollTo(0, 0);
 }
 
-function render() {
-  showAnswer(answer, subgraph.option.label, { onOption: showOption, onLink: select, onRestore: restore });
-  if (run.gnn === "none") return;
-  const attended = selection ? attendedTo(subgraph, selection).filter((one) => one.edge !== selection.id) : [];
-  subgraph.show(attended.slice(0, NEIGHBOURS_DRAWN).map((one) => subgraph.edges.get(one.edge)));
-  drawing.draw(
-    subgraph,
-    selection?.id,
-    attended.map((one) => one.edge),
-  );
-  const [{ nodes, edges }, { option }] = [subgraph.visible(), subgraph];
-  $("#title").textContent = `Subgraph of option ${option.label}`;
-  $("#count").textContent =
-    `${nodes.length} of ${counted(option.nodes.length, "node")}, ${edges.length} of ${counted(option.edges.length, "edge")}`;
-  $("#more").disabled = edges.length === option.edges.length;
-  $("#all").disabled = $("#more").disabled && nodes.length === option.nodes.length;
-  showPaths(subgraph, run.gnn === "egat", select);
-  showSelection(subgraph, selection, { select, remove, expand });
+function devQuestion(devNumber) {
+  const { question, options, answer_idx } = run.dev[devNumber - 1];
+  return { question: { question, options, answer_idx }, devNumber };
 }
 
-function showOption(label, before = null) {
-  const option = answer.options.find((one) => one.label === label);
-  subgraph = new Subgraph(option, lens, drawing.narrow ? 3 : 5);
-  subgraph.show(before?.visible().edges ?? []);
-  selection = null;
-  render();
+function openDev(number) {
+  go("result", devQuestion(number));
+  $("#result").focus({ preventScroll: true });
 }
 
-/** Only the newest request is shown, in whatever order the replies arrive. */
-async function ask(next, isSameQuestion = false) {
-  const turn = ++latest;
-  document.body.ariaBusy = true;
-  const reply = await call("ask", next).catch((error) => error);
-  if (turn !== latest) return;
-  document.body.ariaBusy = false;
-  if (reply instanceof Error) return showError(reply);
-  [request, answer] = [next, reply];
-  showView("result");
-  $("#welcome").hidden = true;
-  $("#explanation").hidden = run.gnn === "none";
-  if (isSameQuestion) showOption(subgraph.option.label, subgraph);
-  else showOption(answer.prediction);
+function showAddress() {
+  const number = new URLSearchParams(location.hash.slice(1)).get("dev");
+  if (/^\d+$/.test(number) && run.dev[number - 1]) return show("result", devQuestion(Number(number)));
+  show(number === null ? "form" : "dev", null);
+  if (number)
+    showError({ message: `there is no dev question ${number.slice(0, 20)}; they run from 1 to ${run.dev.length}` });
 }
 
-async function remove(id) {
-  await ask({ ...request, without: [...Object.keys(answer.removed), id] }, true);
-  $("#removed").scrollIntoView({ block: "nearest" });
-}
-
-function restore(id) {
-  ask({ ...request, without: Object.keys(answer.removed).filter((other) => other !== id) }, true);
-}
-
-function expand(node) {
-  subgraph.show(subgraph.hiddenEdges(node).slice(0, subgraph.step));
-  render();
-}
-
-async function select(id, inverse) {
-  const edge = subgraph.edges.get(id);
-  const mine = (selection = id ? { id, inverse: inverse ?? edge?.inverse_leads } : null);
-  if (edge) subgraph.show([edge]);
-  else if (id && !subgraph.visible().nodes.some((node) => node.id === id)) return expand(id);
-  render();
-  if (!edge?.forward) return;
-  const asked = { ...request, option: subgraph.option.label, edge: id, inverse: mine.inverse };
-  mine.neighbours = await call("neighbours", asked).catch(showError);
-  if (mine === selection) render();
-}
-
-function askDev(index) {
-  const { question, options, answer_idx } = run.dev[index];
-  history.replaceState(null, "", `#dev=${index + 1}`);
-  fillForm(question, Object.values(options));
-  ask({ question, options, answer_idx });
-}
-
-function askFromAddress() {
-  const index = new URLSearchParams(location.hash.slice(1)).get("dev") - 1;
-  if (run.dev[index]) askDev(index);
-}
-
-function setUpLens(name, count) {
-  const choices = Array.from({ length: count }, (_, i) => element("option", { value: i }, String(i + 1)));
-  $(`#${name}`).append(element("option", { value: "" }, "Mean"), ...choices);
-  $(`#${name}`).onchange = ({ target }) => {
-    lens[name] = target.value === "" ? null : Number(target.value);
-    render();
-  };
-}
-
-async function start() {
-  run = await call("run");
-  const shape = run.gnn === "none" ? "Text alone" : `${run.gnn.toUpperCase()}, ${counted(run.layers, "layer")}`;
-  $("#run").textContent = `${shape} · dev accuracy ${run.dev_accuracy}`;
-  $("#lens").hidden = run.gnn !== "egat";
-  setUpLens("layer", run.layers);
-  setUpLens("head", run.heads);
-  setUpDev(run.dev, askDev);
-  setUpForm((typed) => {
-    history.replaceState(null, "", location.pathname);
-    ask(typed);
-  });
-  for (const button of document.querySelectorAll("nav button")) button.onclick = () => showView(button.dataset.view);
-  const changes = {
-    more: () => subgraph.showMore(),
-    all: () => subgraph.showAll(),
-    "zoom-in": () => drawing.zoom(1.4),
-    "zoom-out": () => drawing.zoom(1 / 1.4),
-    reset: () => {
-      selection = null;
-      subgraph.reset();
-      drawing.forget();
-    },
-  };
-  for (const [id, change] of Object.entries(changes)) {
-    $(`#${id}`).onclick = () => {
-      change();
-      render();
-    };
-  }
-  $("#example").onclick = () => askDev(Math.floor(Math.random() * run.dev.length));
-  window.onresize = () => answer && render();
-  window.onhashchange = askFromAddress;
-  askFromAddress();
-}
-
-start().catch(showError);
+const model = run.gnn === "none" ? "Text alone" : `${run.gnn.toUpperCase()}, ${counted(run.layers, "layer")}`;
+const caveat = run.graph_only ? " on questions made from the graph, so it measures reading the graph" : "";
+$("#run").textContent = `${model} · dev accuracy ${run.dev_accuracy}${caveat}`;
+for (const tab of tabs) tab.onclick = () => tab.dataset.view === view || go(tab.dataset.view);
+$("#example").onclick = () => openDev(1 + Math.floor(Math.random() * run.dev.length));
+$("#edit").onclick = () => {
+  const { question, options } = explorer.save().question;
+  go("form");
+  form.restore({ question, options: Object.values(options), keptWhole: question });
+};
+$("#error button").onclick = () => {
+  $(`#${view}`).focus({ preventScroll: true });
+  clearError();
+};
+restore(history.arrive(), true);
+$("main").inert = false;

@@ -4,76 +4,91 @@ const KINDS = ["answer", "context", "question", "other"];
 
 const mean = (values) => values.reduce((sum, value) => sum + value, 0) / values.length;
 const pick = (values, index) => (index === null ? values : values.slice(index, index + 1));
+const endsOf = (edges) => edges.flatMap((edge) => [edge.head, edge.tail]);
 
 export class Subgraph {
-  /** `lens` is {layer, head}, where null stands for the mean. `step` is how much one request for more adds. */
-  constructor(option, lens, step) {
-    Object.assign(this, { option, lens, step });
+  /**
+   * `lens` is {layer, head}, where null stands for the mean. `extent` is what the reader has asked to see: `pathCount`
+   * paths, the nodes and edges with these `ids`, or `all`. It outlasts a removal, so putting back restores the view.
+   */
+  constructor(option, lens, extent = { pathCount: 0, ids: [], all: false }) {
+    Object.assign(this, { option, lens, extent });
     this.nodes = new Map(option.nodes.map((node) => [node.id, node]));
     this.edges = new Map(option.edges.map((edge) => [edge.id, edge]));
-    this.reset();
   }
 
-  /** NaN where the layer has no such weights. */
-  seen(weights) {
+  has(id) {
+    return this.nodes.has(id) || this.edges.has(id);
+  }
+
+  /** The mean of the weights that the lens shows, or NaN if there are none. */
+  underLens(weights) {
     return mean(pick(weights ?? [], this.lens.layer).flatMap((heads) => pick(heads, this.lens.head)));
   }
 
   weight(edge, inverse = edge.inverse_leads) {
-    return this.seen(inverse ? edge.inverse : edge.forward);
+    return this.underLens(inverse ? edge.inverse : edge.forward);
   }
 
-  name(id) {
-    return this.nodes.get(id).name;
+  /** The paths on show. A step holds its edge itself, and the strength is the product of the weights under the lens. */
+  paths() {
+    const { pathCount, all } = this.extent;
+    return this.option.paths
+      .slice(0, all ? Infinity : pathCount)
+      .map((path) => path.steps.map(({ edge, inverse }) => ({ edge: this.edges.get(edge), inverse })))
+      .map((steps) => ({ steps, strength: steps.reduce((sum, s) => sum * this.weight(s.edge, s.inverse), 1) }))
+      .sort((a, b) => b.strength - a.strength);
   }
 
-  /** Edges at the option come first, then those at the context and the question; within a group, the strongest. */
-  ranked() {
-    const group = (edge) => Math.min(...[edge.head, edge.tail].map((id) => KINDS.indexOf(this.nodes.get(id).kind)));
-    return this.option.edges
+  /** A function from an edge to the directions whose weights are drawn: those that paths take, or the leading one. */
+  drawnDirections() {
+    const steps = this.paths().flatMap((path) => path.steps);
+    return (edge) => {
+      const walked = [false, true].filter((inverse) => steps.some((s) => s.edge === edge && s.inverse === inverse));
+      return walked.length ? walked : [edge.inverse_leads];
+    };
+  }
+
+  edgesAt(id) {
+    return this.option.edges.filter((edge) => edge.head === id || edge.tail === id);
+  }
+
+  /** Those that are not on show: at the option first, then at the context and the question, and there the strongest. */
+  hidden(edges) {
+    const shown = new Set(this.visible().edges);
+    const group = (edge) => Math.min(...endsOf([edge]).map((id) => KINDS.indexOf(this.nodes.get(id).kind)));
+    return edges
+      .filter((edge) => !shown.has(edge))
       .map((edge) => ({ edge, group: group(edge), weight: this.weight(edge) }))
       .sort((a, b) => a.group - b.group || b.weight - a.weight)
       .map(({ edge }) => edge);
   }
 
-  hiddenEdges(node = null) {
-    const touches = (edge) => node === null || edge.head === node || edge.tail === node;
-    return this.ranked().filter((edge) => !this.shown.has(edge.id) && touches(edge));
+  show(items) {
+    this.extent = { ...this.extent, ids: [...new Set([...this.extent.ids, ...items.map((item) => item.id)])] };
   }
 
-  reset() {
-    this.shown = new Set();
-    this.pathsShown = 0;
-    this.showsAll = false;
-    this.showMore();
-  }
-
-  /** The next paths, and once those run out, the next edges. */
-  showMore() {
-    const paths = this.option.paths.slice(this.pathsShown, this.pathsShown + this.step);
-    this.pathsShown += paths.length;
-    for (const step of paths.flatMap((path) => path.steps)) this.shown.add(step.edge);
-    this.show(this.hiddenEdges().slice(0, this.step - paths.length));
-  }
-
-  show(edges) {
-    for (const edge of edges) this.shown.add(edge.id);
+  /** The next `count` paths, and once those run out, the next edges. */
+  showMore(count) {
+    const before = this.paths().length;
+    this.extent = { ...this.extent, pathCount: this.extent.pathCount + count };
+    this.show(this.visible().edges);
+    this.show(this.hidden(this.option.edges).slice(0, count - (this.paths().length - before)));
   }
 
   showAll() {
-    this.showsAll = true;
-    this.pathsShown = this.option.paths.length;
-    this.show(this.option.edges);
+    this.extent = { ...this.extent, all: true };
   }
 
-  /** The nodes and edges to draw. Pruning leaves many entities without an edge, and those wait for `showAll`. */
-  visible() {
-    const ends = (edges) => new Set(edges.flatMap((edge) => [edge.head, edge.tail]));
-    const edges = [...this.shown].map((id) => this.edges.get(id)).filter(Boolean);
-    const [ids, connected] = [ends(edges), ends(this.option.edges)];
-    const lonely = this.option.nodes.filter(
-      (node) => !connected.has(node.id) && (this.showsAll || node.kind !== "other"),
-    );
-    return { nodes: [...[...ids].map((id) => this.nodes.get(id)), ...lonely], edges };
+  /** The nodes and edges on show, and the edges with `moreIds`. Pruning leaves many entities without an edge. */
+  visible(moreIds = []) {
+    if (this.extent.all) return this.option;
+    const walked = this.option.paths.slice(0, this.extent.pathCount).flatMap((path) => path.steps);
+    const ids = [...new Set([...this.extent.ids, ...walked.map((step) => step.edge), ...moreIds])];
+    const edges = ids.map((id) => this.edges.get(id)).filter(Boolean);
+    const connected = new Set(endsOf(this.option.edges));
+    const alone = this.option.nodes.filter((node) => !connected.has(node.id) && node.kind !== "other");
+    const nodeIds = new Set([...endsOf(edges), ...ids, ...alone.map((node) => node.id)]);
+    return { nodes: [...nodeIds].map((id) => this.nodes.get(id)).filter(Boolean), edges };
   }
 }
