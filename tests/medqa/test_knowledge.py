@@ -120,6 +120,6 @@ def test_relation_texts_are_cleaned_on_request():
 
 
 def test_the_medical_graph_is_read_whole(real_graph):
-    assert (len(real_graph.names), len(real_graph.triples), real_graph.num_edge_types) == (9_958, 49_974, 34)
+    assert (len(real_graph.names), len(real_graph.triples), len(real_graph.relations)) == (9_958, 49_974, 15)
     assert sum(map(len, real_graph.names)) == 17_358
     assert ("Ewing sarcoma", "may_cause", "Bone pain") in facts(real_graph)

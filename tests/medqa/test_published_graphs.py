@@ -206,6 +206,8 @@ def test_primekg_keeps_one_direction_and_tells_namesakes_apart(tmp_path):
     assert read_graph(edges, nodes).fingerprint == graph.fingerprint
     with pytest.raises(InputError, match=r"give its nodes\.csv"):
         read_graph(edges)
+    with pytest.raises(InputError, match="either node_index or node_id"):
+        read_graph(edges, nodes, columns="x_index,relation,y_index")
     rows[1][5] = "lupus"
     with pytest.raises(InputError, match="node 1 is both"):
         read_graph(write_table(tmp_path / "kg.csv", rows))

@@ -149,6 +149,9 @@ def test_a_number_that_may_be_a_text_or_a_label(tmp_path):
     assert answers(tmp_path, [["6"]], even) == [2]
     with pytest.raises(InputError, match="texts or their numbers"):
         answers(tmp_path, [2], even)
+    for written in (["4", "3"], ["4.0"]):
+        with pytest.raises(InputError, match=r"none of the options.*--answer-base"):
+            answers(tmp_path, written, even)
 
 
 def test_an_answers_text_settles_the_base_of_its_index(tmp_path):

@@ -37,7 +37,7 @@ def with_answers(
         return _Reading(answered, None)
 
     given = [record for record in records if _written(record) not in (None, "")]
-    numbers = list(map(_number, given))
+    numbers = [_number(_written(record)) for record in given]
     as_written = read(None)
     if None in numbers or not numbers:
         if as_written.error and 2 * numbers.count(None) < len(numbers):
@@ -47,10 +47,10 @@ def with_answers(
         return _furthest([as_written])
     if base is not None:
         return _furthest([read(base)])
-    if as_written.error is None and not any(map(_is_number_among_texts, given)):
-        return as_written.questions
-    if set(numbers) != {NO_ANSWER} and any(label.isdigit() for question in questions for label in question.labels):
-        # Options that have numbers of their own are counted anew only on request.
+
+    # A file that numbers its options, or whose answers are mostly their texts, is counted only on request.
+    has_own_numbers = any(label.isdigit() for question in questions for label in question.labels)
+    if (has_own_numbers and set(numbers) != {NO_ANSWER}) or 2 * sum(map(_reads_as_an_option, given)) >= len(given):
         if as_written.error:
             raise InputError(f"{as_written.error}; if the answers count the options, {_SETTLE}")
         return as_written.questions
@@ -74,26 +74,28 @@ def _furthest(readings: list[_Reading]) -> list[Question]:
 
 
 def _written(record: Record) -> object:
+    """The field that decides the answer."""
     return record.answer if record.answer_label in (None, "") else record.answer_label
 
 
-def _number(record: Record) -> int | None:
+def _number(value: object) -> int | None:
     try:
-        number = float(str(_written(record)))
+        number = float(str(value))
     except ValueError:
         return None
     return int(number) if number.is_integer() else None
 
 
-def _is_number_among_texts(record: Record) -> bool:
-    """In JSON and Parquet, the answer 2 among the options "1", "2" and "3" is not plainly the text "2"."""
+def _reads_as_an_option(record: Record) -> bool:
+    """In JSON and Parquet the types must match: the answer 2 among "1", "2" and "3" is not plainly the text "2"."""
     options = record.options.values() if isinstance(record.options, dict) else record.options
-    return isinstance(_written(record), int | float) and all(isinstance(option, str) for option in options)
+    alike = [option for option in options if isinstance(option, str) == isinstance(record.answer, str)]
+    return record.answer_label in (None, "") and _number(record.answer) in map(_number, alike)
 
 
 def _answered(question: Question, record: Record, base: int | None) -> Question:
     """With no `base`, a number is an option's label or text."""
-    if base is None or (number := _number(record)) is None:
+    if base is None or (number := _number(_written(record))) is None:
         return question.answered(record.answer, record.answer_label)
     if number == NO_ANSWER:
         return question

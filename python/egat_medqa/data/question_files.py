@@ -1,6 +1,7 @@
 """Finds and reads the files that hold questions."""
 
 import json
+import logging
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -17,6 +18,8 @@ SPLITS = ("train", "dev", "test")
 _SUFFIXES = (".jsonl", ".json", *TABLE_SUFFIXES)
 _SPLIT_OF_WORD = {"train": "train", "dev": "dev", "val": "dev", "valid": "dev", "validation": "dev", "test": "test"}
 
+log = logging.getLogger(__name__)
+
 
 def read_questions(path: Path, *, need_answers: bool = True, answer_base: int | None = None) -> list[Question]:
     """`answer_base` is the number of the first option, for a file whose answers are all numbers."""
@@ -31,6 +34,8 @@ def read_split(path: Path, split: str, *, answer_base: int | None = None) -> lis
     questions, lines = _read(path, answer_base)
     if split != "test" or any(question.answer is not None for question in questions):
         _check_answers(path, questions, lines)
+    else:
+        log.warning(f"{path} has no answers, so its questions get predictions and no accuracy.")
     return questions
 
 

@@ -38,6 +38,7 @@ class _Layout:
     """Which of a record's fields holds what."""
 
     def __init__(self, keys: Sequence[str], *, may_nest: bool) -> None:
+        """A format that `may_nest` can hold all the options in one field. A plain table needs a column for each."""
         self._keys, self._headings = keys, list(map(heading, keys))
         self._text, self._options = self._first(_QUESTION), self._first(_OPTIONS)
         self._option_columns = {} if may_nest and self._options is not None else self._find_option_columns()
@@ -51,10 +52,12 @@ class _Layout:
             self._answer = self._first(["answer"])
         self._answer_label = self._first(_ANSWER_LABEL)
         if self._answer is None and self._answer_label is None and "choices" in self._headings:
+            # In other layouts, `label` may well be a subject or a tag.
             self._answer = self._first(["label"])
         self._id = next((self._headings.index(name) for name in _ID if name in self._headings), None)
 
     def _first(self, names: Sequence[str]) -> int | None:
+        """The field with the first of these names that any has."""
         name = next((name for name in names if name in self._headings), None)
         if name and self._headings.count(name) > 1:
             raise InputError(f"two fields mean {name!r}; keep one")

@@ -19,7 +19,7 @@ Names = dict[str, list[str]]
 """By an entity's id: its preferred name, then its synonyms."""
 
 CONTEXT_RELATIONS = ("question_mentions", "answer_mentions")
-"""Edge types 0 and 1, from the context node. The graph's relations follow, then any denials, then each's inverse."""
+"""Edge types 0 and 1, from the context node. The graph's relations follow, then any denials, then the inverses."""
 DENIAL_RELATIONS = ("question_denies", "answer_denies")
 """These take the place of the context relations for an entity that a text only denies."""
 

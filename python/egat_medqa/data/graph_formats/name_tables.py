@@ -21,6 +21,9 @@ _SYNONYM = re.compile(r"(?:\((?:[^()\n]|\([^()\n]*\))*\)|\[[^\[\]\n]*\]|&#?\w+;(
 
 def read_names(path: Path) -> Names:
     table = read_table(path, partial(names_two_roles, _ROLES))
+    if {"nodeindex", "nodeid"} <= set(table.headings):
+        cause = "either node_index or node_id may be the id; PrimeKG's nodes go with its edges.csv and no --kg-columns"
+        raise table.error(cause + ", and in another table, remove one")
     key, name, synonyms = (find_role(table, role) for role in _ROLES) if table.header else (0, 1, 2)
     if table.header is None and table.rows:
         _check_headerless(table)
