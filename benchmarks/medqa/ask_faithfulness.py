@@ -8,7 +8,6 @@ of the same kind. A question counts where there is a choice. Attention has no si
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -18,8 +17,8 @@ import scipy.stats
 import typer
 
 from egat_medqa.explain.attention import Trace
-from egat_medqa.explain.editing import edge_ids, remove, subgraphs_of, with_subgraphs
-from egat_medqa.explain.paths import arc_weights, inverse_leads, walks
+from egat_medqa.explain.editing import edge_ids, remove, with_subgraphs
+from egat_medqa.explain.paths import inverse_leads, message_weights, walks
 from egat_medqa.features.batching import Examples
 from egat_medqa.kg.subgraphs import NodeType, Subgraph
 from egat_medqa.model.evaluation import score_options
@@ -33,9 +32,9 @@ def removals(
     subgraph: Subgraph, attention: np.ndarray, in_question: set[int], layers: int, rng: np.random.Generator
 ) -> Iterator[tuple[str, list[Sequence[int]]]]:
     """Per comparison: the top edges, followed by each random draw."""
-    weights = arc_weights(subgraph, attention)
-    drawn = np.where(inverse_leads(subgraph, weights), weights[:, 1], weights[:, 0])
-    every = np.arange(len(drawn))
+    weights = message_weights(subgraph, attention)
+    leading = np.where(inverse_leads(subgraph, weights), weights[:, 1], weights[:, 0])
+    every = np.arange(len(leading))
     at_option = every[(subgraph.node_type[subgraph.edges[:, ::2]] == NodeType.ANSWER).any(1)]
     for name, pool, count in [
         ("Top edge | a random edge", every, 1),
@@ -43,9 +42,9 @@ def removals(
         ("Top edge at the option's entities | a random one there", at_option, 1),
     ]:
         if len(pool) > count:
-            top = pool[np.argsort(-drawn[pool], kind="stable")[:count]]
+            top = pool[np.argsort(-leading[pool], kind="stable")[:count]]
             yield name, [top, *(rng.choice(pool, count, replace=False) for _ in range(DRAWS))]
-    paths = [np.array(w.arcs) // 2 for w in islice(walks(subgraph, weights, in_question, layers), MAX_PATHS)]
+    paths = [np.array(w.messages) // 2 for w in islice(walks(subgraph, weights, in_question, layers), MAX_PATHS)]
     if paths:
         others = (rng.choice(every, len(paths[0]), replace=False) for _ in range(DRAWS))
         yield "Strongest path | as many random edges", [paths[0], *others]
@@ -77,29 +76,20 @@ def effects(run: Run, examples: Examples, rng: np.random.Generator) -> Iterator[
         yield from ((name, np.array(rows)) for rows in results.values())
 
 
-def parts(examples: Examples, size: int) -> Iterator[Examples]:
-    subgraphs = subgraphs_of(examples)
-    for start in range(0, len(examples), size):
-        questions = np.arange(len(examples))[start : start + size]
-        options = examples.options_of(questions)
-        vectors = [rows[questions if len(rows) == len(examples) else options] for rows in examples.text_vectors]
-        part = replace(examples, questions=[examples.questions[i] for i in questions], text_vectors=vectors)
-        yield with_subgraphs(part, (subgraphs[i] for i in options))
-
-
 def main(folder: Path) -> None:
     run, rng = Run(folder), np.random.default_rng(0)
     if run.config.gnn != "egat":
         raise typer.BadParameter("the run's network must be EGAT")
     results = defaultdict(list)
-    for part in parts(run.pipeline.examples(run.questions("dev"), "dev"), run.config.micro_batch_size):
-        for name, effect in effects(run, part, rng):
+    questions, size = run.questions("dev"), run.config.micro_batch_size
+    for start in range(0, len(questions), size):
+        for name, effect in effects(run, run.pipeline.examples(questions[start : start + size]), rng):
             results[name].append(effect)
     print("| Removed | Against | Questions | Change | Random | Difference (95% interval) | Answer changes | Random |")
     print("|---|---|--:|--:|--:|--:|--:|--:|")
     for name, rows in sorted(results.items(), reverse=True):
-        size_of = 100 * np.abs(rows)
-        top, random = size_of[:, 0], size_of[:, 1:].mean(1)
+        sizes = 100 * np.abs(rows)
+        top, random = sizes[:, 0], sizes[:, 1:].mean(1)
         difference = top[:, 0] - random[:, 0]
         low, high = scipy.stats.bootstrap([difference], np.mean, method="percentile", rng=rng).confidence_interval
         print(

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from egat_medqa.explain.editing import edge_ids, node_ids, remove, subgraphs_of
-from egat_medqa.explain.paths import MAX_HOPS, arc_weights, inverse_leads, walks
+from egat_medqa.explain.paths import MAX_HOPS, inverse_leads, message_weights, walks
 from egat_medqa.features.batching import Examples, pack
 from egat_medqa.kg.subgraphs import NodeType, Subgraph
 
@@ -28,20 +28,20 @@ def test_walks_are_all_the_paths_in_order(subgraph, layers, seed):
     weights = rng.random((len(subgraph.edges), 2))
     # An entity of the option may be in the question too.
     is_start = (kinds == NodeType.QUESTION) | ((kinds == NodeType.ANSWER) & (rng.random(len(kinds)) < 0.3))
-    arcs = [ends for head, _, tail in subgraph.edges.tolist() for ends in ((head, tail), (tail, head))]
+    messages = [ends for head, _, tail in subgraph.edges.tolist() for ends in ((head, tail), (tail, head))]
 
     def extend(nodes, taken):
-        for arc, (sender, receiver) in enumerate(arcs):
+        for message, (sender, receiver) in enumerate(messages):
             if sender == nodes[-1] and receiver not in nodes:
                 if kinds[receiver] == NodeType.ANSWER:
-                    yield (*nodes, receiver), (*taken, arc)
+                    yield (*nodes, receiver), (*taken, message)
                 elif kinds[receiver] == NodeType.OTHER and len(taken) + 1 < min(layers, MAX_HOPS):
-                    yield from extend((*nodes, receiver), (*taken, arc))
+                    yield from extend((*nodes, receiver), (*taken, message))
 
     found = list(walks(subgraph, weights, subgraph.entity[is_start], layers))
     expected = [path for start in np.flatnonzero(is_start) for path in extend((start,), ())]
-    assert sorted((walk.nodes, walk.arcs) for walk in found) == sorted(expected)
-    products = [math.prod(weights.flat[arc] for arc in walk.arcs) for walk in found]
+    assert sorted((walk.nodes, walk.messages) for walk in found) == sorted(expected)
+    products = [math.prod(weights.flat[message] for message in walk.messages) for walk in found]
     assert [walk.strength for walk in found] == pytest.approx(products) == sorted(products, reverse=True)
 
 
@@ -65,6 +65,6 @@ def test_drawn_direction_points_at_the_answer():
     kinds = np.array([NodeType.CONTEXT, NodeType.QUESTION, NodeType.ANSWER, NodeType.OTHER, NodeType.OTHER])
     edges = np.array([(0, 0, 1), (0, 1, 2), (2, 2, 3), (1, 2, 3), (3, 2, 4)])
     subgraph = Subgraph(np.arange(-1, 4), kinds, None, edges)
-    weights = arc_weights(subgraph, None)
+    weights = message_weights(subgraph, None)
     assert weights[-1].tolist() == [1 / 2, 1 / 4]
     assert inverse_leads(subgraph, weights).tolist() == [True, False, True, False, False]

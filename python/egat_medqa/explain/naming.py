@@ -8,7 +8,7 @@ from ..kg.graph import KnowledgeGraph
 from ..kg.subgraphs import NodeType, Subgraph
 from .attention import rounded
 from .editing import edge_ids, node_ids
-from .paths import Walk, arc_weights, inverse_leads
+from .paths import Walk, inverse_leads, message_weights
 from .results import Edge, Node, Path, Step
 
 _KINDS = [kind.name.lower() for kind in NodeType]
@@ -24,7 +24,7 @@ class NamedSubgraph:
     ) -> None:
         ids, relations = node_ids(subgraph), graph.relation_texts(clean=True, negation=True)
         self._names = ["Context", *(graph.names[entity][0] for entity in subgraph.entity[1:].tolist())]
-        self.weights = arc_weights(subgraph, attention)
+        self.weights = message_weights(subgraph, attention)
         self.nodes = [
             Node(id_, name, _KINDS[kind], id_ in negated)
             for id_, name, kind in zip(ids, self._names, subgraph.node_type.tolist(), strict=True)
@@ -39,11 +39,11 @@ class NamedSubgraph:
         ]
 
     def paths(self, walks: Iterable[Walk]) -> list[Path]:
-        def step(arc: int) -> Step:
-            edge = self.edges[arc // 2]
-            return Step(edge.id, edge.relation, inverse=arc % 2 == 1)
+        def step(message: int) -> Step:
+            edge = self.edges[message // 2]
+            return Step(edge.id, edge.relation, inverse=message % 2 == 1)
 
-        return [Path(w.strength, [self._names[node] for node in w.nodes], list(map(step, w.arcs))) for w in walks]
+        return [Path(w.strength, [self._names[node] for node in w.nodes], list(map(step, w.messages))) for w in walks]
 
     def removable(self) -> dict[str, str]:
         """The description of each entity and edge, by its id."""

@@ -16,11 +16,11 @@ _NEARNESS = {NodeType.QUESTION: 0, NodeType.CONTEXT: 1, NodeType.OTHER: 1, NodeT
 class Walk(NamedTuple):
     strength: float
     nodes: tuple[int, ...]
-    arcs: tuple[int, ...]
-    """Arc 2p is edge p, and arc 2p + 1 is its inverse."""
+    messages: tuple[int, ...]
+    """Message 2p passes along edge p, and message 2p + 1 against it."""
 
 
-def arc_weights(subgraph: Subgraph, attention: np.ndarray | None) -> np.ndarray:
+def message_weights(subgraph: Subgraph, attention: np.ndarray | None) -> np.ndarray:
     """[edges, 2]: the mean over layers and heads. Without attention, a node's edges and its loop count alike."""
     if attention is not None:
         return attention.mean((2, 3))
@@ -36,7 +36,7 @@ def inverse_leads(subgraph: Subgraph, weights: np.ndarray) -> np.ndarray:
 
 
 def walks(subgraph: Subgraph, weights: np.ndarray, in_question: Collection[int], layers: int) -> Iterator[Walk]:
-    """Every path from one of the entities `in_question` to an answer node, by falling product of its arcs' weights.
+    """Every path from one of the entities `in_question` to an answer node, by falling product of its messages' weights.
 
     A path is no longer than a message travels, and its inner nodes are of type OTHER: through the context node, which
     touches every linked entity, there would always be one.
@@ -44,20 +44,20 @@ def walks(subgraph: Subgraph, weights: np.ndarray, in_question: Collection[int],
     hops = min(layers, MAX_HOPS)
     senders, receivers = subgraph.edges[:, ::2].ravel(), subgraph.edges[:, ::-2].ravel()
     is_start, is_inner = np.isin(subgraph.entity, list(in_question)), subgraph.node_type == NodeType.OTHER
-    # reachable[k]: the nodes that a start reaches in k hops or fewer. The search enters no others.
+    # reachable[k] holds the nodes that a start reaches in k hops or fewer. The search enters no others.
     reachable = [is_start]
     for _ in range(hops - 1):
         reached = np.bincount(receivers[reachable[-1][senders]], minlength=len(is_start)) > 0
         reachable.append(is_start | (reached & is_inner))
 
-    # Backwards from the answer. No weight exceeds 1, so nothing stronger can follow the heap's top.
+    # The search runs backwards from the answer. No weight exceeds 1, so nothing stronger can follow the heap's top.
     heap: list[tuple[float, tuple[int, ...], tuple[int, ...]]]
     heap = [(-1.0, (node,), ()) for node in np.flatnonzero(subgraph.node_type == NodeType.ANSWER).tolist()]
     while heap:
-        cost, nodes, arcs = heapq.heappop(heap)
-        if arcs and is_start[nodes[0]]:
-            yield Walk(-cost, nodes, arcs)
+        cost, nodes, messages = heapq.heappop(heap)
+        if messages and is_start[nodes[0]]:
+            yield Walk(-cost, nodes, messages)
             continue
-        for arc in np.flatnonzero((receivers == nodes[0]) & reachable[hops - 1 - len(arcs)][senders]).tolist():
-            if (sender := int(senders[arc])) not in nodes:
-                heapq.heappush(heap, (cost * float(weights.flat[arc]), (sender, *nodes), (arc, *arcs)))
+        for message in np.flatnonzero((receivers == nodes[0]) & reachable[hops - 1 - len(messages)][senders]).tolist():
+            if (sender := int(senders[message])) not in nodes:
+                heapq.heappush(heap, (cost * float(weights.flat[message]), (sender, *nodes), (message, *messages)))

@@ -13,6 +13,12 @@ def test_the_answer_with_its_linked_words(default_user):
     expect(user.page.get_by_text("research model, not medical advice")).to_be_visible()
     user.expect_ranking(user.ask())
     expect(user("#asked mark")).to_have_text(["gout", "fever"])
+    user.button("fever").click()
+    expect(user("#inspector")).to_contain_text("Linked to “fever” in the question.")
+    user.button("Remove entity").click()
+    user.button("Undo").dispatch_event("click", {"detail": 2})
+    user.button("fever").click()
+    expect(user("#error")).to_contain_text("Fever was removed")
 
 
 def test_a_negated_finding_is_marked(default_user):

@@ -59,6 +59,22 @@ def test_two_quick_removals_both_count(user):
     user.expect_ranking(user.answerer.ask(QUESTION, OPTIONS, without=edges))
 
 
+def test_a_reply_in_the_middle_of_a_click_does_not_undo_the_click(default_user):
+    user, held = default_user, []
+    _, edge = user.ask_about_gout()
+    user.page.route("**/api/neighbours", lambda route: held.append(route))
+    user.drawn("label", edge.id).click()
+    user.button("Remove edge").hover()
+    # With no timer to end it, the click lasts until the button is released, however slow this machine is.
+    user.page.evaluate("() => { const later = setTimeout; setTimeout = (action, delay) => delay || later(action) }")
+    user.page.mouse.down()
+    with user.page.expect_request_finished():
+        held[0].continue_()
+    user.page.wait_for_timeout(50)
+    user.page.mouse.up()
+    expect(user("#removed li")).to_have_count(1)
+
+
 def test_a_failed_removal_does_not_count_and_its_error_clears(user):
     _, edge = user.ask_about_gout()
     user.page.route("**/api/ask", lambda route: route.abort(), times=1)

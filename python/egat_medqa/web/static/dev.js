@@ -8,7 +8,7 @@ const PREVIEW = 150;
 
 const isRight = (row) => row.prediction === row.answer_idx;
 
-/** One spelling for what a reader takes to be the same: either case, any apostrophe, quote or dash, with accents or not. */
+/** One spelling, whatever the case, the accents, and the kind of apostrophe, quote or dash. */
 function folded(text) {
   return text
     .replace(/[‘’ʼ`´′]/g, "'")

@@ -35,6 +35,18 @@ export function keepingFocus(rebuild) {
   if (region && !focused.isConnected) (twins()[place] ?? region).focus({ preventScroll: true });
 }
 
+const LONGEST_CLICK = 500;
+let click = Promise.resolve();
+addEventListener("pointerdown", () => {
+  click = new Promise((resolve) => {
+    addEventListener("pointerup", () => setTimeout(resolve), { once: true });
+    setTimeout(resolve, LONGEST_CLICK);
+  });
+});
+
+/** Resolves when no click is under way. A button that is replaced between its press and its release loses the click. */
+export const endOfClick = () => click;
+
 export function showError({ message }) {
   $("#error p").textContent = `${message[0].toUpperCase()}${message.slice(1)}.`;
   $("#error").hidden = false;

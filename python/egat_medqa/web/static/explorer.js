@@ -22,7 +22,7 @@ export class Explorer {
   #answer = null;
   #subgraph;
   #selection = null;
-  #lens = { ...MEAN };
+  #layerAndHead = { ...MEAN };
   #turn = 0;
   #drawing = new Drawing($("#graph"), (id) => this.#select(id));
 
@@ -47,11 +47,11 @@ export class Explorer {
   constructor(run) {
     this.hasGraph = run.gnn !== "none";
     this.hasAttention = run.gnn === "egat";
-    $("#lens").hidden = !this.hasAttention;
+    $("#layer-and-head").hidden = !this.hasAttention;
     for (const [name, length] of Object.entries({ layer: run.layers, head: run.heads })) {
       $(`#${name}`).append(...Array.from({ length }, (_, i) => element("option", { value: i }, String(i + 1))));
       $(`#${name}`).onchange = ({ target }) => {
-        this.#lens[name] = target.value === "" ? null : Number(target.value);
+        this.#layerAndHead[name] = target.value === "" ? null : Number(target.value);
         this.#render();
       };
     }
@@ -71,9 +71,16 @@ export class Explorer {
   /** What `open` takes to show the same again. */
   save() {
     if (!this.#answer) return this.#opened;
-    const { option, extent } = this.#subgraph;
+    const { option, requested } = this.#subgraph;
     const selection = this.#selection && { id: this.#selection.id, inverse: this.#selection.inverse };
-    return { ...this.#opened, without: this.#without, label: option.label, extent, selection, lens: { ...this.#lens } };
+    return {
+      ...this.#opened,
+      without: this.#without,
+      label: option.label,
+      requested,
+      selection,
+      layerAndHead: { ...this.#layerAndHead },
+    };
   }
 
   /** Opens {question, devNumber}, or what `save` returned. Null closes the question. */
@@ -92,10 +99,10 @@ export class Explorer {
     if (!answer) return;
     this.#answer = answer;
     this.#setStatus("answered");
-    Object.assign(this.#lens, opened.lens ?? MEAN);
-    for (const [name, index] of Object.entries(this.#lens)) $(`#${name}`).value = index ?? "";
+    Object.assign(this.#layerAndHead, opened.layerAndHead ?? MEAN);
+    for (const [name, index] of Object.entries(this.#layerAndHead)) $(`#${name}`).value = index ?? "";
     showQuestion(answer.question, this.hasGraph && ((links) => this.#selectLinked(links)));
-    this.#showOption(opened.label ?? answer.prediction, opened.extent);
+    this.#showOption(opened.label ?? answer.prediction, opened.requested);
     this.#select(opened.selection?.id, opened.selection?.inverse);
   }
 
@@ -129,7 +136,7 @@ export class Explorer {
     const answer = await this.#ask(() => (this.#without = Object.keys(this.#answer.removed)));
     if (!answer) return false;
     this.#answer = answer;
-    this.#subgraph = this.#subgraphOf(this.#subgraph.option.label, this.#subgraph.extent);
+    this.#subgraph = this.#subgraphOf(this.#subgraph.option.label, this.#subgraph.requested);
     this.#select(this.#selection?.id, this.#selection?.inverse);
     return true;
   }
@@ -139,14 +146,14 @@ export class Explorer {
     return this.#drawing.isNarrow ? 3 : 5;
   }
 
-  #subgraphOf(label, extent) {
+  #subgraphOf(label, requested) {
     const option = this.#answer.options.find((one) => one.label === label);
-    return new Subgraph(option, this.#lens, extent);
+    return new Subgraph(option, this.#layerAndHead, requested);
   }
 
-  #showOption(label, extent = undefined) {
-    this.#subgraph = this.#subgraphOf(label, extent);
-    if (!extent) this.#subgraph.showMore(this.#step);
+  #showOption(label, requested = undefined) {
+    this.#subgraph = this.#subgraphOf(label, requested);
+    if (!requested) this.#subgraph.showMore(this.#step);
     this.#selection = null;
     this.#drawing.forget();
     for (const list of document.querySelectorAll(".list")) list.scrollTop = 0;
@@ -176,7 +183,7 @@ export class Explorer {
     const [node, edge] = [subgraph.nodes.get(id), subgraph.edges.get(id)];
     clearError();
     if (node) {
-      const drawn = subgraph.visible(this.#amber()).edges;
+      const drawn = subgraph.visible(this.#attendedIds()).edges;
       const edges = subgraph.edgesAt(id).filter((one) => drawn.includes(one));
       subgraph.show([node, ...edges]);
       if (!edges.length) this.#showEdgesAt(id);
@@ -201,7 +208,7 @@ export class Explorer {
     return this.#selection?.neighbours && attendedTo(this.#subgraph, this.#selection);
   }
 
-  #amber() {
+  #attendedIds() {
     return this.#attended()?.others.map((other) => other.id) ?? [];
   }
 
@@ -211,7 +218,7 @@ export class Explorer {
     keepingFocus(() => {
       showAnswer(answer, option.label, this.#actions);
       if (!this.hasGraph) return;
-      const [nodes, edges] = sceneOf(subgraph, selection?.id, this.#amber());
+      const [nodes, edges] = sceneOf(subgraph, selection?.id, this.#attendedIds());
       $("#title").textContent = `Subgraph of option ${option.label}: ${option.text}`;
       const part = (drawn, noun) =>
         `${drawn.length.toLocaleString("en")} of ${counted(option[`${noun}s`].length, noun)}`;

@@ -4,10 +4,9 @@ import { ranked } from "./answer.js";
 import { $, element, fill, muted, number } from "./dom.js";
 import { changeText, counted, percent, percentsOfWhole, weightText } from "./format.js";
 import { edgeRows, entityButton, row, walk } from "./lists.js";
+import { linkedWords } from "./passage.js";
 
-const KINDS = {
-  question: "Linked in the question.",
-  answer: "Linked in this option.",
+const UNLINKED = {
   other: "Reached through the knowledge graph.",
   context: "Stands for the text of the question and this option, and is joined to every linked entity.",
 };
@@ -19,8 +18,12 @@ const heading = (title, action) => element("div", { className: "row" }, element(
 function nodePanel({ answer, subgraph }, node, actions) {
   const edges = subgraph.edgesAt(node.id);
   const hidden = subgraph.hidden(edges).length;
-  const isInBoth = node.kind === "answer" && answer.question.links.some((link) => link.id === node.id);
-  const kind = isInBoth ? "Linked in the question and in this option." : KINDS[node.kind];
+  const passages = { "the question": answer.question, "this option": subgraph.option };
+  const mentions = Object.entries(passages).flatMap(([place, passage]) => {
+    const link = passage.links.find(({ id }) => id === node.id);
+    return link ? [`“${linkedWords(passage, link)}” in ${place}`] : [];
+  });
+  const kind = UNLINKED[node.kind] ?? `Linked to ${mentions.join(" and ")}.`;
   const denial = node.negated ? " The question says that it is absent." : "";
   return [
     heading(node.name, node.kind !== "context" && button("Remove entity", () => actions.remove(node.id), "remove")),
@@ -80,15 +83,11 @@ function removalPanel({ answer }, actions) {
   const removed = Object.entries(answer.removed);
   const [id, description] = removed.at(-1);
   const more = removed.length > 1 ? ` and ${removed.length - 1} more` : "";
+  // Undo appears where Remove was, and so must not take the second half of a double click.
+  const undo = button("Undo", ({ detail }) => detail > 1 || actions.putBack(id));
   const change = (one) => element("small", {}, ` was ${percent(one.probability_before)} (${changeText(one)})`);
   const optionRow = (one) => row(percent(one.probability), `${one.label}. ${one.text}`, change(one));
-  return [
-    heading(
-      `Without ${description}${more}`,
-      button("Undo", () => actions.putBack(id)),
-    ),
-    list("effects", ranked(answer).map(optionRow)),
-  ];
+  return [heading(`Without ${description}${more}`, undo), list("effects", ranked(answer).map(optionRow))];
 }
 
 function hintPanel({ hasAttention }) {

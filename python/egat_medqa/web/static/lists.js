@@ -34,11 +34,11 @@ export function edgeRows(subgraph, edges, select) {
 }
 
 function aboutPaths(subgraph) {
-  const { option, lens } = subgraph;
+  const { option, layerAndHead } = subgraph;
   if (!option.paths.length) return "No path leads from the question's entities to this option.";
   if (!option.edges[0].forward) return "Ranked by the graph's shape, not by the model.";
   const strength =
-    lens.layer === null && lens.head === null
+    layerAndHead.layer === null && layerAndHead.head === null
       ? "A path's strength is the product of its edges' weights."
       : "The strongest on average, each with the product of its weights in the chosen layer and head.";
   const isTwoWay = option.edges.map(subgraph.drawnDirections()).some((directions) => directions.length > 1);

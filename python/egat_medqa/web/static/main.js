@@ -69,8 +69,8 @@ function showAddress() {
   const number = new URLSearchParams(location.hash.slice(1)).get("dev");
   if (/^\d+$/.test(number) && run.dev[number - 1]) return show("result", devQuestion(Number(number)));
   show(number === null ? "form" : "dev", null);
-  if (number)
-    showError({ message: `there is no dev question ${number.slice(0, 20)}; they run from 1 to ${run.dev.length}` });
+  const last = run.dev.length.toLocaleString("en");
+  if (number) showError({ message: `there is no dev question ${number.slice(0, 20)}; they run from 1 to ${last}` });
 }
 
 const model = run.gnn === "none" ? "Text alone" : `${run.gnn.toUpperCase()}, ${counted(run.layers, "layer")}`;

@@ -6,13 +6,13 @@ const SMALLEST_LISTED = 0.001;
 const total = (rows) => rows.reduce((sum, row) => sum + row.weight, 0);
 
 /**
- * Under the lens: the rows of the edge `itself`, the strongest `others`, and the `rest` as a count and a weight. A row
- * holds an edge's `id`, `inverse` and `weight`, of which `lifted` went to its lifted node. Null in the last layer.
+ * Returns the rows of the edge `itself`, those of the strongest `others`, and the `rest` as a count and a weight. A row
+ * holds an edge's `id`, `inverse` and `weight`, of which `lifted` went to its lifted node. The last layer gives null.
  */
 export function attendedTo(subgraph, { id: selected, neighbours }) {
   const rows = new Map();
   for (const { edge: id, inverse, lifted, weights } of neighbours) {
-    const weight = subgraph.underLens(weights);
+    const weight = subgraph.average(weights);
     const key = id === selected ? inverse : id;
     if (!rows.has(key)) rows.set(key, { id, inverse, weight: 0, lifted: 0 });
     rows.get(key).weight += weight;

@@ -7,6 +7,8 @@ const LONGEST_ENDING = 200;
 /** The server counts code points, not UTF-16 units. */
 const lettersOf = (text) => [...text];
 
+export const linkedWords = ({ text }, { start, end }) => lettersOf(text).slice(start, end).join("");
+
 /** Entities that share a name share a mark. With `onLinks`, it is a button that passes on their links. */
 function mark(links, content, onLinks) {
   const [{ start, negated }] = links;

@@ -2,9 +2,9 @@
 
 import { weightText } from "./format.js";
 
-/** The arguments of `Drawing.draw`. `amber` holds the ids of the edges that the selected one attended to. */
-export function sceneOf(subgraph, selectedId, amber) {
-  const { nodes, edges } = subgraph.visible(amber);
+/** The arguments of `Drawing.draw`. `attendedIds` holds the ids of the edges that the selected one attended to. */
+export function sceneOf(subgraph, selectedId, attendedIds) {
+  const { nodes, edges } = subgraph.visible(attendedIds);
   const directions = subgraph.drawnDirections();
   const drawnNode = ({ id, name, kind, negated }) => {
     const classes = [kind, negated && "negated", id === selectedId && "selected"];
@@ -17,7 +17,7 @@ export function sceneOf(subgraph, selectedId, amber) {
     // The classes of emphasis, the weakest first.
     const emphasis = {
       near: [head, tail].includes(selectedId),
-      attended: amber.includes(id),
+      attended: attendedIds.includes(id),
       selected: id === selectedId,
     };
     const level = Object.values(emphasis).lastIndexOf(true);

@@ -8,11 +8,11 @@ const endsOf = (edges) => edges.flatMap((edge) => [edge.head, edge.tail]);
 
 export class Subgraph {
   /**
-   * `lens` is {layer, head}, where null stands for the mean. `extent` is what the reader has asked to see: `pathCount`
-   * paths, the nodes and edges with these `ids`, or `all`. It outlasts a removal, so putting back restores the view.
+   * In `layerAndHead`, null stands for the mean. The reader has `requested` to see `pathCount` paths and the nodes and
+   * edges with these `ids`, or `all`. That outlasts a removal, so that putting back restores the view.
    */
-  constructor(option, lens, extent = { pathCount: 0, ids: [], all: false }) {
-    Object.assign(this, { option, lens, extent });
+  constructor(option, layerAndHead, requested = { pathCount: 0, ids: [], all: false }) {
+    Object.assign(this, { option, layerAndHead, requested });
     this.nodes = new Map(option.nodes.map((node) => [node.id, node]));
     this.edges = new Map(option.edges.map((edge) => [edge.id, edge]));
   }
@@ -21,22 +21,25 @@ export class Subgraph {
     return this.nodes.has(id) || this.edges.has(id);
   }
 
-  /** The mean of the weights that the lens shows, or NaN if there are none. */
-  underLens(weights) {
-    return mean(pick(weights ?? [], this.lens.layer).flatMap((heads) => pick(heads, this.lens.head)));
+  /** The mean of the weights in the chosen layer and head, or NaN if there are none. */
+  average(weights) {
+    return mean(pick(weights ?? [], this.layerAndHead.layer).flatMap((heads) => pick(heads, this.layerAndHead.head)));
   }
 
   weight(edge, inverse = edge.inverse_leads) {
-    return this.underLens(inverse ? edge.inverse : edge.forward);
+    return this.average(inverse ? edge.inverse : edge.forward);
   }
 
-  /** The paths on show. A step holds its edge itself, and the strength is the product of the weights under the lens. */
+  /** The paths on show. A step holds its edge itself, and the strength is the product of their weights. */
   paths() {
-    const { pathCount, all } = this.extent;
+    const { pathCount, all } = this.requested;
     return this.option.paths
       .slice(0, all ? Infinity : pathCount)
       .map((path) => path.steps.map(({ edge, inverse }) => ({ edge: this.edges.get(edge), inverse })))
-      .map((steps) => ({ steps, strength: steps.reduce((sum, s) => sum * this.weight(s.edge, s.inverse), 1) }))
+      .map((steps) => ({
+        steps,
+        strength: steps.reduce((product, step) => product * this.weight(step.edge, step.inverse), 1),
+      }))
       .sort((a, b) => b.strength - a.strength);
   }
 
@@ -44,7 +47,9 @@ export class Subgraph {
   drawnDirections() {
     const steps = this.paths().flatMap((path) => path.steps);
     return (edge) => {
-      const walked = [false, true].filter((inverse) => steps.some((s) => s.edge === edge && s.inverse === inverse));
+      const walked = [false, true].filter((inverse) =>
+        steps.some((step) => step.edge === edge && step.inverse === inverse),
+      );
       return walked.length ? walked : [edge.inverse_leads];
     };
   }
@@ -65,26 +70,26 @@ export class Subgraph {
   }
 
   show(items) {
-    this.extent = { ...this.extent, ids: [...new Set([...this.extent.ids, ...items.map((item) => item.id)])] };
+    this.requested = { ...this.requested, ids: [...new Set([...this.requested.ids, ...items.map((item) => item.id)])] };
   }
 
   /** The next `count` paths, and once those run out, the next edges. */
   showMore(count) {
     const before = this.paths().length;
-    this.extent = { ...this.extent, pathCount: this.extent.pathCount + count };
+    this.requested = { ...this.requested, pathCount: this.requested.pathCount + count };
     this.show(this.visible().edges);
     this.show(this.hidden(this.option.edges).slice(0, count - (this.paths().length - before)));
   }
 
   showAll() {
-    this.extent = { ...this.extent, all: true };
+    this.requested = { ...this.requested, all: true };
   }
 
   /** The nodes and edges on show, and the edges with `moreIds`. Pruning leaves many entities without an edge. */
   visible(moreIds = []) {
-    if (this.extent.all) return this.option;
-    const walked = this.option.paths.slice(0, this.extent.pathCount).flatMap((path) => path.steps);
-    const ids = [...new Set([...this.extent.ids, ...walked.map((step) => step.edge), ...moreIds])];
+    if (this.requested.all) return this.option;
+    const walked = this.option.paths.slice(0, this.requested.pathCount).flatMap((path) => path.steps);
+    const ids = [...new Set([...this.requested.ids, ...walked.map((step) => step.edge), ...moreIds])];
     const edges = ids.map((id) => this.edges.get(id)).filter(Boolean);
     const connected = new Set(endsOf(this.option.edges));
     const alone = this.option.nodes.filter((node) => !connected.has(node.id) && node.kind !== "other");

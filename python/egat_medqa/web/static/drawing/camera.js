@@ -1,7 +1,7 @@
 const MAX_ZOOM = 8;
 const MIN_ZOOM = 0.02;
 
-/** What part of the drawing is on screen. A point of the layout is shown at `zoom` times its place, plus `x` and `y`. */
+/** The part of the drawing that is on screen. A point is shown at `zoom` times its place, plus `x` and `y`. */
 export class Camera {
   x = 0;
   y = 0;

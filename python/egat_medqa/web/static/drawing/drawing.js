@@ -3,16 +3,14 @@
 import { svgElement } from "../dom.js";
 import { Camera } from "./camera.js";
 import { watchGestures } from "./gestures.js";
-import { bounds, connect, distance, gap, isInside, pointAt, pointsAlong } from "./geometry.js";
-import { CELL, Ink } from "./ink.js";
+import { connect, distance, gap, pointsAlong } from "./geometry.js";
 import { placeLabels } from "./labels.js";
-import { arrange, freePlace } from "./layout.js";
-import { route } from "./routes.js";
+import { CELL } from "./occupancy.js";
+import { Placement } from "./placement.js";
 import { edgeShape, labelShape, nodeShape } from "./shapes.js";
 import { wrap } from "./text.js";
 
 const NARROW_WIDTH = 560;
-const MARGIN = 8;
 const FEW_EDGES = 16;
 const MANY_EDGES = 40;
 const READABLE_ZOOM = 0.5;
@@ -20,16 +18,13 @@ const LABEL_DELAY = 120;
 
 export class Drawing {
   #camera = new Camera();
-  /** The part of the layout that was on screen when it was made. */
-  #frame;
+  #placement = null;
   #nodes = [];
   #edges = [];
   #labels = [];
-  /** By id: the drawn nodes' boxes, the centres of all nodes that were drawn, the edges' bends and zoomed curves. */
-  #boxes = new Map();
-  #centres = new Map();
-  #bends = new Map();
+  /** The edges' curves at the present zoom, by id. */
   #curves = new Map();
+  /** The nodes' and edges' shapes, by id. */
   #shapes = new Map();
   #labelLayer = svgElement("g", {});
   #content = svgElement("g", {});
@@ -60,24 +55,23 @@ export class Drawing {
 
   /** The next `draw` lays everything out anew, and fits it into the view. */
   forget() {
-    this.#centres.clear();
+    this.#placement = null;
     this.svg.classList.remove("moved");
   }
 
   /**
-   * Both lists hold {id, name, title, classes}. A node also has a `kind`. An edge has a `head`, a `tail`, a `thickness`,
-   * the `figure` after its name, and a `rank`: higher ones lie above lower ones. One that `isHighlighted` always
-   * has a label, and one that `isOnTop` lies above the nodes too.
+   * Both lists hold {id, name, title, classes}. A node also has a `kind`, and a `remark` after its name. An edge has a
+   * `head`, a `tail`, a `thickness`, a `figure` after its name, and a `rank`: higher ones lie above lower ones. An edge
+   * that `isHighlighted` has a label at any zoom, and one that `isOnTop` lies above the nodes too.
    */
   draw(nodes, edges) {
     const style = { fontSize: 12.5, maxWidth: this.isNarrow ? 88 : 140, padding: { x: this.isNarrow ? 6 : 10, y: 7 } };
     this.#nodes = nodes.map((node) => ({ ...node, ...wrap(node.name, style, node.remark) }));
     this.#edges = edges;
     Object.assign(this.#camera, { width: this.svg.clientWidth, height: this.svg.clientHeight });
-    if (this.#centres.size) this.#addNodes();
-    else this.#arrange();
-    this.#bends = route(edges, this.#boxes, this.#frame);
-    if (!this.#isMoved) this.#camera.fit(bounds([this.#frame, this.#extent(edges)]));
+    this.#placement ??= new Placement(this.#nodes, edges, this.#camera, this.isNarrow);
+    this.#placement.update(this.#nodes, edges, this.#camera.layoutView);
+    if (!this.#isMoved) this.#camera.fit(this.#placement.extent(edges));
 
     this.#shapes = new Map([
       ...this.#nodes.map((node) => [node.id, nodeShape(node)]),
@@ -101,59 +95,13 @@ export class Drawing {
   /** Brings a node or an edge into the view, if none of it is there. */
   reveal(id) {
     const [camera, edge] = [this.#camera, this.#edges.find((edge) => edge.id === id)];
-    const box = this.#boxes.get(edge?.tail ?? id);
+    const box = this.#placement.boxes.get(edge?.tail ?? id);
     if (!box) return;
-    if (edge ? pointsAlong(this.#curves.get(id), CELL, camera.view).length : gap(camera.zoomed(box), camera.view) < 0)
-      return;
+    const parts = edge ? pointsAlong(this.#curves.get(id), CELL, camera.view) : [camera.zoomed(box)];
+    if (parts.some((part) => gap(part, camera.view) < 0)) return;
     camera.centreOn(box);
     this.#pan();
     this.#showLabels();
-  }
-
-  #arrange() {
-    const size = { width: this.#camera.width - 2 * MARGIN, height: this.#camera.height - 2 * MARGIN };
-    this.#centres = arrange(this.#nodes, this.#edges, size, this.isNarrow);
-    this.#boxes = new Map(this.#nodes.map((node) => [node.id, this.#boxOf(node)]));
-    this.#camera.fit(this.#extent([]));
-    this.#frame = this.#camera.layoutView;
-  }
-
-  /** A node that was drawn earlier returns to its place, unless another has taken it. */
-  #addNodes() {
-    const staying = this.#nodes.filter((node) => this.#boxes.has(node.id));
-    const coming = this.#nodes.filter((node) => !this.#boxes.has(node.id));
-    const boxes = (this.#boxes = new Map(staying.map((node) => [node.id, this.#boxOf(node)])));
-    const isKnown = (node) => this.#centres.has(node.id);
-    for (const node of [...coming.filter(isKnown), ...coming.filter((node) => !isKnown(node))]) {
-      const placed = [...boxes.values()];
-      if (!isKnown(node) || placed.some((other) => gap(other, this.#boxOf(node)) < 0)) {
-        const ink = new Ink();
-        const neighbours = [];
-        for (const edge of this.#edges) {
-          const [from, to] = [boxes.get(edge.head), boxes.get(edge.tail)];
-          if (from && to) ink.add(pointsAlong(this.#curveOf(edge), CELL));
-          else if ((from || to) && [edge.head, edge.tail].includes(node.id)) neighbours.push(from ?? to);
-        }
-        const size = { width: node.width, height: node.height };
-        this.#centres.set(node.id, freePlace(size, placed, neighbours, this.#camera.layoutView, ink));
-      }
-      boxes.set(node.id, this.#boxOf(node));
-    }
-  }
-
-  #boxOf({ id, width, height }) {
-    return { ...this.#centres.get(id), width, height };
-  }
-
-  #curveOf({ id, head, tail }) {
-    return connect(this.#boxes.get(head), this.#boxes.get(tail), this.#bends.get(id) ?? 0);
-  }
-
-  /** The box around all nodes and these edges, with a margin. */
-  #extent(edges) {
-    const bulges = edges.flatMap((edge) => [0.3, 0.5, 0.7].map((t) => pointAt(this.#curveOf(edge), t)));
-    const box = bounds([...this.#boxes.values(), ...bulges]);
-    return { ...box, width: box.width + 2 * MARGIN, height: box.height + 2 * MARGIN };
   }
 
   #resize() {
@@ -165,9 +113,9 @@ export class Drawing {
   }
 
   #drag(id, x, y) {
-    const [camera, box] = [this.#camera, this.#boxes.get(id)];
-    if (box) {
-      this.#centres.set(id, { x: (box.x += x / camera.zoom), y: (box.y += y / camera.zoom) });
+    const camera = this.#camera;
+    if (this.#placement.boxes.has(id)) {
+      this.#placement.move(id, x / camera.zoom, y / camera.zoom);
       this.#moveShapes();
     } else {
       [camera.x, camera.y] = [camera.x + x, camera.y + y];
@@ -189,10 +137,10 @@ export class Drawing {
 
   #moveShapes() {
     const camera = this.#camera;
-    const zoomed = (id) => camera.zoomed(this.#boxes.get(id));
+    const zoomed = (id) => camera.zoomed(this.#placement.boxes.get(id));
     for (const { id } of this.#nodes) this.#shapes.get(id).move(zoomed(id), camera.scale);
     for (const { id, head, tail } of this.#edges) {
-      this.#curves.set(id, connect(zoomed(head), zoomed(tail), this.#bends.get(id) * camera.zoom));
+      this.#curves.set(id, connect(zoomed(head), zoomed(tail), this.#placement.bends.get(id) * camera.zoom));
       this.#shapes.get(id).move(this.#curves.get(id), camera.scale);
     }
     for (const label of this.#labels) label.move(this.#curves.get(label.id));
@@ -212,7 +160,7 @@ export class Drawing {
     // Where every edge gets a label, the short ones choose first, since they have the least choice.
     const span = ({ curve }) => distance(curve[0], curve[3]);
     edges.sort(areFew ? (a, b) => span(a) - span(b) : (a, b) => b.rank - a.rank);
-    const nodes = [...this.#boxes.values()].map((box) => camera.zoomed(box));
+    const nodes = [...this.#placement.boxes.values()].map((box) => camera.zoomed(box));
     this.#labels = placeLabels(edges, nodes, camera.view).map(labelShape);
     for (const label of this.#labels) label.move(this.#curves.get(label.id));
     const leaders = this.#labels.map((label) => label.leader).filter(Boolean);

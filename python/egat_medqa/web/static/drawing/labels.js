@@ -1,7 +1,7 @@
 // Finds a place for each edge's label where it covers no node and no other label. Sizes are in pixels of the screen.
 
 import { cheapest, countCrossed, distance, gap, isInside, pointsAlong, shifted } from "./geometry.js";
-import { CELL, Ink } from "./ink.js";
+import { CELL, OccupancyGrid } from "./occupancy.js";
 import { wrap } from "./text.js";
 
 const STYLES = [150, 84].map((maxWidth) => ({ fontSize: 11, maxWidth, padding: { x: 4, y: 2 } }));
@@ -9,7 +9,7 @@ const MAX_LABELS = 60;
 const NODE_MARGIN = 7;
 const LABEL_MARGIN = 3;
 /** About one other line. With more under it, a reader could not tell whose label it is. */
-const MAX_INK = 20;
+const MAX_OCCUPANCY = 20;
 const ON_THE_LINE = [{ x: 0, y: 0 }];
 const BESIDE_THE_LINE = [20, 40, 65, 95, 130, 180].flatMap((radius) =>
   Array.from({ length: 12 }, (_, hour) => (hour * Math.PI) / 6).map((angle) => ({
@@ -18,7 +18,7 @@ const BESIDE_THE_LINE = [20, 40, 65, 95, 130, 180].flatMap((radius) =>
   })),
 );
 
-/** Boxes that a label could take at these offsets from its line. The middle of the line and few rows of text cost least. */
+/** Boxes that a label could take at these offsets from its line. The line's middle and few rows cost least. */
 function spotsOf(blocks, points, offsets, anchorCount) {
   const stride = Math.ceil(points.length / anchorCount);
   const spots = [];
@@ -48,28 +48,29 @@ function spotsOf(blocks, points, offsets, anchorCount) {
  * Failing that too, the label of an edge that `isOnTop` covers a node.
  */
 export function placeLabels(edges, nodes, view) {
-  const ink = new Ink();
+  const grid = new OccupancyGrid();
   const lines = edges.map((edge) => pointsAlong(edge.curve, CELL, view));
-  const darkness = (edge) => (edge.isHighlighted ? MAX_INK : 1);
-  edges.forEach((edge, i) => ink.add(lines[i], darkness(edge)));
+  // A highlighted line counts so much that no label covers it by choice.
+  const weight = (edge) => (edge.isHighlighted ? MAX_OCCUPANCY : 1);
+  edges.forEach((edge, i) => grid.add(lines[i], weight(edge)));
   const nodesInView = nodes.filter((node) => gap(node, view) < NODE_MARGIN);
   const labels = [];
   const isReadable = (spot) => isInside(spot, view) && labels.every((label) => gap(spot, label) >= LABEL_MARGIN);
   const isFree = (spot) => isReadable(spot) && nodesInView.every((node) => gap(spot, node) >= NODE_MARGIN);
-  const costOf = (spot) => spot.cost + ink.under(spot);
+  const costOf = (spot) => spot.cost + grid.under(spot);
   const costBeside = (spot) =>
     costOf(spot) + distance(spot, spot.anchor) / 4 + 60 * countCrossed(spot, spot.anchor, [...nodesInView, ...labels]);
 
   edges.forEach((edge, i) => {
     if (!edge.mayHaveLabel || !lines[i].length || labels.length === MAX_LABELS) return;
     const blocks = STYLES.map((style) => wrap(edge.name, style, edge.figure));
-    ink.add(lines[i], -darkness(edge));
+    grid.add(lines[i], -weight(edge));
     const onTheLine = spotsOf(blocks, lines[i], ON_THE_LINE, 30);
     let best = cheapest(onTheLine.filter(isFree), costOf);
     if (edge.needsLabel) best ??= cheapest(spotsOf(blocks, lines[i], BESIDE_THE_LINE, 7).filter(isFree), costBeside);
     if (edge.isOnTop) best ??= cheapest(onTheLine.filter(isReadable), costOf);
-    if (best && (edge.needsLabel || ink.under(best) <= MAX_INK)) labels.push({ ...best, edge });
-    ink.add(lines[i], darkness(edge));
+    if (best && (edge.needsLabel || grid.under(best) <= MAX_OCCUPANCY)) labels.push({ ...best, edge });
+    grid.add(lines[i], weight(edge));
   });
   return labels;
 }

@@ -73,14 +73,14 @@ export function arrange(nodes, edges, size, isNarrow) {
   return centres;
 }
 
-/** A centre for one more node that moves none of the `placed`: in `view` if there is room, and off the lines in `ink`. */
-export function freePlace(size, placed, neighbours, view, ink) {
+/** A centre for one more node among the `placed`: in `view` if there is room, and off `grid`'s lines. */
+export function freePlace(size, placed, neighbours, view, grid) {
   const near = neighbours[0] ?? view;
   const steps = Array.from({ length: 81 }, (_, i) => (i - 40) * SEARCH_STEP);
   const spots = steps.flatMap((x) => steps.map((y) => ({ ...size, ...shifted(near, x, y) })));
   for (const spot of spots) {
     const room = Math.min(...placed.map((other) => gap(spot, other)));
-    const crowding = room < 12 ? 1e6 : 12 * ink.under(spot) + 6 * Math.max(0, 40 - room);
+    const crowding = room < 12 ? 1e6 : 12 * grid.under(spot) + 6 * Math.max(0, 40 - room);
     const stretch = sum(neighbours.map((other) => Math.abs(distance(spot, other) - EDGE_LENGTH)));
     spot.cost = crowding + stretch / 2 + (isInside(spot, view) ? 0 : 1000);
   }

@@ -1,7 +1,7 @@
 // Bends each edge so that it avoids the nodes and the other edges, and has room for its label.
 
 import { cheapest, connect, gap, pointAt, pointsAlong } from "./geometry.js";
-import { CELL, Ink } from "./ink.js";
+import { CELL, OccupancyGrid } from "./occupancy.js";
 
 const MAX_ROUTED = 60;
 const BENDS = [0, 12, 24, 36, 50, 65, 80, 100, 125, 150, 180].flatMap((bend) => (bend ? [-bend, bend] : [0]));
@@ -21,7 +21,7 @@ function fanOut(edges) {
 
 /** Each edge's bend by its id. `boxes` holds the nodes' boxes by their ids. An edge gives way to earlier ones only. */
 export function route(edges, boxes, view) {
-  const ink = new Ink();
+  const grid = new OccupancyGrid();
   const nodes = [...boxes.values()];
   const bendOf = ({ head, tail }) => {
     const [from, to] = [boxes.get(head), boxes.get(tail)];
@@ -32,13 +32,13 @@ export function route(edges, boxes, view) {
       const underNodes = points.filter((point) => others.some((node) => gap(node, point) < 7)).length;
       const outOfView = points.filter((point) => gap(view, point) > -LABEL.height / 2).length;
       // Edges that share a node cannot help being close there.
-      const besideEdges = points.slice(4, -4).filter((point) => ink.under({ ...point, width: 16, height: 16 })).length;
+      const besideEdges = points.slice(4, -4).filter((point) => grid.under({ ...point, width: 16, height: 16 })).length;
       const hasRoom = [0.5, 0.3, 0.7].some((t) =>
         nodes.every((node) => gap(node, { ...pointAt(curve, t), ...LABEL }) > 6),
       );
       return 40 * underNodes + 4 * outOfView + 3 * besideEdges + (hasRoom ? 0 : 60) + Math.abs(bend) / 3;
     });
-    ink.add(pointsAlong(connect(from, to, best), CELL));
+    grid.add(pointsAlong(connect(from, to, best), CELL));
     return best;
   };
   const bends = edges.length > MAX_ROUTED ? fanOut(edges) : edges.map(bendOf);

@@ -27,7 +27,8 @@ export function edgeShape(edge) {
     const [tip, behind] = [curve[3], pointAt(curve, 0.95)];
     const base = between(tip, behind, size / (distance(tip, behind) || 1));
     const [x, y] = [0.45 * (tip.y - base.y), 0.45 * (base.x - tip.x)];
-    const path = `M${coordinates(curve[0])}C${[curve[1], curve[2], between(base, tip, 0.1)].map(coordinates).join(" ")}`;
+    const [start, ...onwards] = curve.with(3, between(base, tip, 0.1)).map(coordinates);
+    const path = `M${start}C${onwards.join(" ")}`;
     target.setAttribute("d", path);
     line.setAttribute("d", path);
     line.setAttribute("stroke-width", thickness);

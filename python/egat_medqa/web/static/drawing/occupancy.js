@@ -4,13 +4,13 @@ const cellOf = (coordinate) => Math.floor(coordinate / CELL);
 const keyOf = (column, row) => column * 0x8000 + row;
 
 /** Counts the lines that pass through each cell of a grid, to tell how crowded a place is. */
-export class Ink {
+export class OccupancyGrid {
   #lines = new Map();
 
-  /** Adds the line through these points, which are at most a cell apart. A negative `darkness` takes it out again. */
-  add(points, darkness = 1) {
+  /** Adds the line through these points, which are at most a cell apart. A negative `weight` takes it out again. */
+  add(points, weight = 1) {
     for (const key of new Set(points.map(({ x, y }) => keyOf(cellOf(x), cellOf(y))))) {
-      this.#lines.set(key, (this.#lines.get(key) ?? 0) + darkness);
+      this.#lines.set(key, (this.#lines.get(key) ?? 0) + weight);
     }
   }
 
