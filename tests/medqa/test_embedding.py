@@ -1,3 +1,6 @@
+import json
+import shutil
+
 import numpy as np
 import pytest
 import torch
@@ -6,8 +9,12 @@ from egat_medqa.config import DEFAULT_ENCODER
 from egat_medqa.errors import InputError
 from egat_medqa.features import encoder as encoder_module
 from egat_medqa.features.encoder import Encoder
+from egat_medqa.runs import Run
 from egat_medqa.train.inputs import load_inputs
 
+from .helpers import read_lines, train
+
+MODULES = {"": "Transformer", "1_Pooling": "Pooling"}
 TEXTS = [
     "Gout",
     "A 60-year-old man has a red, swollen toe after a large meal. " * 30,
@@ -70,3 +77,49 @@ def test_only_the_training_split_is_rounded_and_the_cache_keeps_it_apart(monkeyp
         examples = inputs.pipeline(config.replace(fast_embedding=fast)).examples(questions, split)
         assert np.array_equal(examples.text_vectors[0], plain.text_vectors[0]) == same
         assert np.array_equal(examples.subgraphs["relevance"], plain.subgraphs["relevance"]) == same
+
+
+def with_pooling(small_data, folder, settings):
+    """The sample's encoder as sentence-transformers would save it."""
+    shutil.copytree(small_data / "encoder", folder)
+    modules = [{"path": path, "type": f"sentence_transformers.models.{kind}"} for path, kind in MODULES.items()]
+    (folder / "modules.json").write_text(json.dumps(modules))
+    (folder / "1_Pooling").mkdir()
+    (folder / "1_Pooling/config.json").write_text(json.dumps(settings))
+    return str(folder)
+
+
+@pytest.mark.parametrize(
+    ("settings", "mode"),
+    [
+        ({"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": False}, "cls"),
+        ({"pooling_mode": "cls"}, "cls"),
+        ({"pooling_mode_mean_tokens": True}, "mean"),
+        ({"pooling_mode_max_tokens": True}, "max"),
+        ({"pooling_mode_lasttoken": True}, "last"),
+    ],
+)
+def test_an_encoder_pools_as_its_configuration_says(small_data, tmp_path, settings, mode):
+    encoder, plain = Encoder(with_pooling(small_data, tmp_path / "e", settings), 64), str(small_data / "encoder")
+    for text, vector in zip(TEXTS, encoder.embed(TEXTS), strict=True):
+        states = encoder.model(**encoder.tokenize([text])).last_hidden_state[0].detach()
+        pooled = {"cls": states[0], "mean": states.mean(0), "max": states.amax(0), "last": states[-1]}[mode]
+        np.testing.assert_allclose(vector, pooled / pooled.norm(), atol=1e-5)
+    assert encoder.fingerprint == Encoder(plain, 64, mode).fingerprint
+    assert (encoder.fingerprint == Encoder(plain, 64).fingerprint) == (mode == "mean")
+
+
+@pytest.mark.parametrize("settings", [{"pooling_mode": "weightedmean"}, {"pooling_mode": ["cls", "max"]}, {}, [1]])
+def test_an_unknown_pooling_needs_the_flag(small_data, tmp_path, settings):
+    source = with_pooling(small_data, tmp_path / "encoder", settings)
+    with pytest.raises(InputError, match="--encoder-pooling"):
+        Encoder(source, 64)
+    assert Encoder(source, 64, "mean").pooling == "mean"
+
+
+def test_a_run_keeps_its_pooling(small, small_data, tmp_path):
+    source = with_pooling(small_data, tmp_path / "encoder", {"pooling_mode": "cls"})
+    train(tmp_path / "run", *small, "--encoder", source, "--epochs", 1)
+    run = Run(tmp_path / "run")
+    assert run.config.encoder_pooling == run.pipeline.encoder.pooling == "cls"
+    assert run.predict(run.questions("dev")) == read_lines(tmp_path / "run/predictions-dev.jsonl")

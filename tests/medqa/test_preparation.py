@@ -3,6 +3,7 @@ import hashlib
 import http.server
 import mmap
 import os
+import re
 import shutil
 import threading
 import zipfile
@@ -257,3 +258,19 @@ def test_a_question_without_entities_gets_bare_context_nodes(small_config):
     examples = load_inputs(config, torch.device("cpu")).pipeline(config).examples([Question.of("Why?", ["so", "no"])])
     batch = examples.batch(np.arange(1))
     assert batch.node_row.tolist() == [0, 1] and batch.edge_index.shape == (2, 0)
+
+
+def test_the_language_models_passes_are_stated_before_the_first(small, small_data, own_cache, monkeypatch, capsys):
+    passes, stated = [], []
+
+    def score(scorer, context, names):
+        passes.append(len(names))
+        stated.extend(re.findall(r"needs ([\d,]+) passes", capsys.readouterr().err))
+        assert stated
+        return np.zeros(len(names), np.float32)
+
+    monkeypatch.setattr(LanguageModelScorer, "score", score)
+    flags = [*small[:6], "--fact-questions", 5, "--subgraph", "hops", "--relevance", "lm"]
+    for _ in range(2):  # the second time, the cache has it all
+        run_cli("prepare", *flags, "--relevance-model", small_data / "encoder")
+    assert stated == [f"{sum(passes):,}"] and "passes" not in capsys.readouterr().err

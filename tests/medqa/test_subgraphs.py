@@ -63,8 +63,9 @@ def test_a_batch_holds_its_subgraphs_with_both_directions(graph, chosen, asked):
     subgraphs = [[cut(graph, chosen, question, answer) for answer in options] for question, options in asked]
     questions = [Question.of("q", ["o"] * len(options)) for _, options in asked]
     vectors = np.arange(10, dtype=np.float32)[:, None]
+    edge_types = len(graph.relation_texts(clean=True))
     examples = Examples(
-        questions, pack(s for group in subgraphs for s in group), [], vectors, np.zeros((graph.num_edge_types, 1))
+        questions, pack(s for group in subgraphs for s in group), [], vectors, np.zeros((edge_types, 1))
     )
     batch = examples.batch(np.arange(len(asked))[::-1])
 
@@ -75,7 +76,7 @@ def test_a_batch_holds_its_subgraphs_with_both_directions(graph, chosen, asked):
     source, target = batch.edge_index.numpy()
     assert batch.node_option[source].equal(batch.node_option[target])
     forward = [(i, g.entity[s], r, g.entity[t]) for i, g in enumerate(wanted) for s, r, t in g.edges]
-    inverse = [(i, t, r + graph.num_edge_types // 2, s) for i, s, r, t in forward]
+    inverse = [(i, t, r + edge_types // 2, s) for i, s, r, t in forward]
     found = zip(
         batch.node_option[source].tolist(), entity[source], batch.edge_type.tolist(), entity[target], strict=True
     )

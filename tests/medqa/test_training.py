@@ -70,6 +70,7 @@ def test_chosen_nodes_have_the_states_that_they_have_among_all(small_run, gnn, l
         *("--no-clean-relations", "--node-types/--no-node-types", "--relevance-features/--no-relevance-features"),
         *("--entity-text/--no-entity-text", "--orthogonal 1", "--subgraph hops --hops 1", "--context joint"),
         *("--fine-tune", "--optimizer radam", "--mixed-precision bf16", "--pooling attention", "--heads 2"),
+        *("--no-steering", "--encoder-pooling max", "--lr-decay cosine", "--warmup-steps 3", "--decay-biases"),
     ],
 )
 def test_each_setting_changes_the_run(small, small_run, tmp_path, flags):

@@ -26,7 +26,7 @@ Text = str | tuple[str, str]
 
 BATCH_TOKENS = 1536
 """Padding included. A batch of this size keeps its states in a processor's cache."""
-PROBE_TEXTS, PROBE_COSINE = 32, 0.99995
+BFLOAT16_SAMPLE_SIZE, BFLOAT16_MIN_COSINE = 32, 0.99995
 """Texts are embedded in bfloat16 only if so many of them stay this close to their float32 vectors."""
 
 
@@ -138,8 +138,8 @@ class Encoder(Pretrained):
             yield batch
 
     def _tolerates_bfloat16(self, texts: Sequence[Text]) -> bool:
-        probe = texts[:: len(texts) // PROBE_TEXTS + 1]
-        return bool(((self.embed(probe) * self.embed(probe, bfloat16=True)).sum(1) > PROBE_COSINE).all())
+        sample = texts[:: len(texts) // BFLOAT16_SAMPLE_SIZE + 1]
+        return bool(((self.embed(sample) * self.embed(sample, bfloat16=True)).sum(1) > BFLOAT16_MIN_COSINE).all())
 
     def embed_cached(self, texts: Sequence[Text], description: str, *, bfloat16: bool = False) -> np.ndarray:
         """`embed`, memory-mapped from the cache. `bfloat16` is followed only where it hardly moves the vectors."""

@@ -176,8 +176,8 @@ class FactQuestions:
             return None
         role, options = draft.path[-1], [draft.answer]
         # Drawn as right answers are, so that how common an entity is gives nothing away.
-        strangers = (self._random_fact(self._all_triples[role // 2], role, rng).answer for _ in range(2 * TRIES))
-        for candidate in (entity for source in (draft.rivals, strangers) for entity in source):
+        unrelated = (self._random_fact(self._all_triples[role // 2], role, rng).answer for _ in range(2 * TRIES))
+        for candidate in (entity for source in (draft.rivals, unrelated) for entity in source):
             entities = self._linked(candidate)
             if entities and set(taken).isdisjoint(entities) and not self._is_right(draft, candidate):
                 options.append(candidate)

@@ -1,6 +1,6 @@
 """Version 1 of the linking rules. A run that was trained with it keeps it, so that its answers stay as recorded."""
 
-from .linking import Entities, Key, Linker, is_abbreviation
+from .linking import Entities, Key, Linker, Named, is_abbreviation
 from .terms import EVERYDAY_WORDS
 from .words import CLAUSE_BREAK, WORD, Gap, Word
 
@@ -10,7 +10,7 @@ class FirstLinker(Linker):
 
     _everyday = EVERYDAY_WORDS
 
-    def _sort_names(self, named: list[tuple[str, int]]) -> tuple[list[tuple[str, int]], list[tuple[str, int]]]:
+    def _divide_names(self, named: Named) -> tuple[Named, Named]:
         if 2 * sum(name.isupper() for name, _ in named) > len(named):
             return [], named
         return [p for p in named if is_abbreviation(p[0])], [p for p in named if not is_abbreviation(p[0])]

@@ -29,13 +29,17 @@ MAX_NAME_WORDS = 12
 FORMAT = 1
 """Of a saved linker."""
 _TABLES = ("abbreviations", "literal", "punctuated", "loose")
+"""Entities by a name's words: in their case; in any case; of names with punctuation; and as a bag of terms."""
 
 _SPELLED_OUT = re.compile(r"\b[^\W\d_]{5,}\b|\b[^\W\d_]{3,} [^\W\d_]{3,}\b")
 _BRACKETS = re.compile(r"\s\([^)]*\)")
-_NOT_A_KIND = ("hypo", "pseudo")
+_CONTRARY_PREFIXES = ("hypo", "pseudo")
+"""A word with one of these is no kind of what follows it."""
 
 Key = tuple[str, ...]
 Entities = tuple[int, ...]
+Named = list[tuple[str, int]]
+"""Names, each with its entity."""
 
 
 class Mention(NamedTuple):
@@ -46,6 +50,19 @@ class Mention(NamedTuple):
     entity: int
     negated: bool = False
     """Whether the text says that it is absent, as in "denies fever"."""
+
+
+class _Match(NamedTuple):
+    """The words from `first` to before `end` name `entities`."""
+
+    first: int
+    end: int
+    entities: Entities
+    skips_a_word: bool
+
+    def precedence(self) -> tuple[int, bool, int]:
+        """The most matched words sort first, then an exact match, then the leftmost."""
+        return self.first - self.end + self.skips_a_word, self.skips_a_word, self.first
 
 
 def _bag(terms: Sequence[str]) -> Key:
@@ -103,8 +120,11 @@ class Linker:
     def __init__(self, graph: KnowledgeGraph, *, literal: bool = False, negation: bool = True) -> None:
         self._negation = negation
         named = [(name, entity) for entity, names in enumerate(graph.names) for name in names]
-        abbreviated, ordinary = self._sort_names(sorted(named, key=lambda pair: pair[0] != graph.names[pair[1]][0]))
-        abbreviated, ordinary = ([p for p in pairs if any(map(str.isalpha, p[0]))] for pairs in (abbreviated, ordinary))
+        preferred_first = sorted(named, key=lambda pair: pair[0] != graph.names[pair[1]][0])
+        abbreviated, ordinary = (
+            [(name, entity) for name, entity in pairs if any(map(str.isalpha, name))]
+            for pairs in self._divide_names(preferred_first)
+        )
         self._abbreviations: dict[Key, Entities] = {}
         self._punctuated_abbreviations = {tuple(WORD.findall(n)) for n, _ in abbreviated if CLAUSE_BREAK.search(n)}
         self._literal: dict[Key, Entities] = {}
@@ -141,12 +161,12 @@ class Linker:
             raise InputError(f"{path} is damaged; delete it, and the run links from its graph") from error
         return linker
 
-    def _sort_names(self, named: list[tuple[str, int]]) -> tuple[list[tuple[str, int]], list[tuple[str, int]]]:
+    def _divide_names(self, named: Named) -> tuple[Named, Named]:
         """The names that link in their own case, and those that link in any."""
         # A graph that spells its words out in capitals has short ones too, such as FLU. A graph of genes has not.
         spelled_out = {name for name, _ in named if name.isupper() and _SPELLED_OUT.search(name)}
-        unlike = {name for name, _ in named if not name.isupper() or any(map(str.isdigit, name))} - spelled_out
-        in_capitals = len(spelled_out) > len(unlike)
+        counterexamples = {name for name, _ in named if not name.isupper() or any(map(str.isdigit, name))} - spelled_out
+        in_capitals = len(spelled_out) > len(counterexamples)
 
         def is_ordinary(name: str) -> bool:
             return not is_abbreviation(name) or (in_capitals and len(name) > 2 and not any(map(str.isdigit, name)))
@@ -161,7 +181,7 @@ class Linker:
         """`entity`, and all others that have this name of it."""
         return self._literal[_spelling(name)]
 
-    def _loose_keys(self, named: list[tuple[str, int]]) -> dict[Key, Entities]:
+    def _loose_keys(self, named: Named) -> dict[Key, Entities]:
         """Bags of terms. A whole name outranks a shortened one, and a bag links only if its entities share a name."""
         spelled = [_terms(name) for name, _ in named]
         frequency = Counter(t for terms in spelled for t in set(terms))
@@ -185,34 +205,9 @@ class Linker:
     def link(self, text: str) -> list[Mention]:
         """The mentions in `text`, from left to right. They overlap only where entities share a name, and then fully."""
         words = self._split(text)
-        texts = tuple(word.text for word in words)
-        folded, terms = tuple(map(str.casefold, texts)), list(map(term, texts))
-        found = []
-        for first, word in enumerate(words):
-            if terms[first] not in self._vocabulary or not word.may_open:
-                continue
-            strangers, gap = 0, Gap.SPACE
-            for end in range(first + 1, min(first + MAX_NAME_WORDS, len(words)) + 1):
-                strangers += terms[end - 1] not in self._vocabulary
-                if strangers > 1:
-                    break
-                span, last = texts[first:end], words[end - 1]
-                if len(span) > 1 and last.gap > gap:
-                    gap = last.gap
-                if not last.may_close:
-                    continue
-                entities, skipped = self._abbreviations.get(span, ()), False
-                if entities and not self._stands_whole(text, word.start, last.end, gap, span):
-                    entities = ()
-                if not entities and not (len(span) == 1 < len(words) and folded[first] in self._everyday):
-                    entities = (self._punctuated if gap == Gap.CLAUSE else self._literal).get(folded[first:end], ())
-                    if not entities and gap == Gap.SPACE:
-                        entities, skipped = self._look_up_loosely(terms[first:end])
-                if entities:
-                    found.append((skipped - len(span), skipped, first, end, entities))
         taken: set[int] = set()
         mentions = []
-        for _, _, first, end, entities in sorted(found):
+        for first, end, entities, _ in sorted(self._matches(text, words), key=_Match.precedence):
             if taken.isdisjoint(range(first, end)):
                 taken.update(range(first, end))
                 mentions += [Mention(words[first].start, words[end - 1].end, entity) for entity in entities]
@@ -221,11 +216,41 @@ class Linker:
         denied = denied_spans(text, sorted({mention[:2] for mention in mentions})) if self._negation else ()
         return sorted(mention._replace(negated=mention[:2] in denied) for mention in mentions)
 
+    def _matches(self, text: str, words: list[Word]) -> Iterator[_Match]:
+        """Every run of words that names an entity, overlapping or not."""
+        texts = tuple(word.text for word in words)
+        folded, terms = tuple(map(str.casefold, texts)), list(map(term, texts))
+        for first, word in enumerate(words):
+            if terms[first] not in self._vocabulary or not word.may_open:
+                continue
+            unknown_words, gap = 0, Gap.SPACE
+            for end in range(first + 1, min(first + MAX_NAME_WORDS, len(words)) + 1):
+                unknown_words += terms[end - 1] not in self._vocabulary
+                if unknown_words > 1:
+                    break
+                span, last = texts[first:end], words[end - 1]
+                if len(span) > 1 and last.gap > gap:
+                    gap = last.gap
+                if not last.may_close:
+                    continue
+                entities, skips_a_word = self._abbreviations.get(span, ()), False
+                if entities and not self._stands_whole(text, word.start, last.end, gap, span):
+                    entities = ()
+                is_everyday_word = len(span) == 1 and len(words) > 1 and folded[first] in self._everyday
+                if not entities and not is_everyday_word:
+                    entities = (self._punctuated if gap == Gap.CLAUSE else self._literal).get(folded[first:end], ())
+                    if not entities and gap == Gap.SPACE:
+                        entities, skips_a_word = self._look_up_loosely(terms[first:end])
+                if entities:
+                    yield _Match(first, end, entities, skips_a_word)
+
     def _class_of(self, word: str) -> Entities:
         """What a word that the graph lacks is a kind of: a leukoencephalopathy is an encephalopathy."""
         classes = [name for name, ending in CLASS_ENDINGS.items() if ending.fullmatch(term(word))]
         if CONDITION.fullmatch(term(word)):
-            cuts = [i for i in range(4, min(len(word) - 5, 20)) if word[i - 1] == "o" and word[:i] not in _NOT_A_KIND]
+            cuts = [
+                i for i in range(4, min(len(word) - 5, 20)) if word[i - 1] == "o" and word[:i] not in _CONTRARY_PREFIXES
+            ]
             classes = [word[i:] for i in cuts] + classes
         return next((self._loose[key] for key in map(_bag, map(_terms, classes)) if key in self._loose), ())
 

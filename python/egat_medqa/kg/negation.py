@@ -8,7 +8,9 @@ from collections.abc import Sequence
 
 _MENTION = "\0"
 """Stands for a whole mention, so that the "without" of "migraine without aura" is no cue."""
-_TOKEN = re.compile(r"n['’]t\b|[^\W_]+?(?=n['’]t\b)|[^\W_]+|\0|[,;:!?()]|\.(?!\d)|\n(?=\s*[^\sa-z\0])")
+_TOKEN = re.compile(r"n['’]t\b|[^\W_]+?(?=n['’]t\b)|[^\W_]+|\0|[,;:!?()]|\.(?!\d)")
+_END_OF_AN_ITEM = re.compile(r"\n(?![ \t]*[a-z])")
+"""A line break that does not merely wrap a sentence."""
 
 _VERBAL_CUES = frozenset({"not", "n't", "never"})
 """These deny a verb, and so reach a mention only through `_HAVING`: "not relieved by aspirin" denies no aspirin."""
@@ -26,12 +28,13 @@ _HAVING = _words(
     "shows shown reveal reveals report reports reported experience experienced experiencing notice noticed noted "
     "feel felt complain complained accompanied associated currently recently any a an history evidence signs of by with"
 )
+"""Words that may stand between a verbal cue and what it denies."""
 _ENDS_SCOPE = _words(
     ". ; : ! ? ( ) but however although though except apart aside besides than yet which who whose that because "
     "since until when while after before despite during following for from to in on at by with due as if "
     "he she it they his her their there the is are was were has have had shows show reveals presents reports "
     "change changes improvement relief response effect only"
-) | {"\n"}
+)
 _MAX_WORDS_BETWEEN = 4
 
 _DENIED_AFTERWARDS = re.compile(
@@ -49,6 +52,7 @@ def denied_spans(text: str, spans: Sequence[tuple[int, int]]) -> set[tuple[int, 
     """Those of the mentions' `spans` that `text` denies. The spans are in order and do not overlap."""
     if not spans or not _ANY_CUE.search(text):
         return set()
+    text = _END_OF_AN_ITEM.sub(";", text)
     edges = [0, *(position for span in spans for position in span), len(text)]
     between = (text[start:end].replace(_MENTION, " ") for start, end in zip(edges[::2], edges[1::2], strict=True))
     tokens = [token.casefold().replace("’", "'") for token in _TOKEN.findall(_MENTION.join(between))]

@@ -141,12 +141,12 @@ def _splits_from_graph(graph: KnowledgeGraph, linker: Linker, count: int, path: 
 
 def _check_links(linker: Linker, graph: KnowledgeGraph, questions: list[Question], path: str) -> None:
     """Refuse to train on empty subgraphs."""
-    probe, ids = questions[:: len(questions) // 500 + 1], _entities_without_names(graph)
+    checked, ids = questions[:: len(questions) // 500 + 1], _entities_without_names(graph)
     linked, usable = 0, 2 * len(ids) < len(graph.names)  # a graph of mostly ids needs questions that use them
-    for question in probe:
+    for question in checked:
         entities = {mention.entity for text in (question.text, *question.options) for mention in linker.link(text)}
         linked, usable = linked + bool(entities), usable or not ids.isdisjoint(entities)
-        if usable and linked > len(probe) / 100:
+        if usable and linked > len(checked) / 100:
             return
     raise InputError(f"{path}: the training questions hardly ever mention its entities {_advice_on_ids(graph, ids)}")
 
