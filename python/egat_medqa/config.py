@@ -102,7 +102,7 @@ class ModelSettings(_Settings):
     pooling: Annotated[
         Literal["attention", "answer"], _about("Read a subgraph by attention over its nodes, or at the answer's.")
     ] = "answer"
-    entity_text: Annotated[bool, _about("Give each node its entity's embedding.")] = True
+    entity_text: Annotated[bool, _about("Give each node its entity's embedding. Off with --kg alone.")] = True
     node_types: Annotated[bool, _about("Tell each node whether it is context, question, answer or other.")] = True
     relevance_features: Annotated[bool, _about("Give each node its relevance scores.")] = True
 
@@ -139,7 +139,8 @@ class Config(DataSettings, ModelSettings, TrainingSettings):
     @model_validator(mode="before")
     @classmethod
     def _use_a_graph_alone(cls, settings: dict[str, Any]) -> dict[str, Any]:
-        return {"data": None} | settings if settings.get("kg") else settings
+        is_alone = settings.get("kg") and settings.get("data") is None
+        return {"data": None, "entity_text": False} | settings if is_alone else settings
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
@@ -154,6 +155,11 @@ class Config(DataSettings, ModelSettings, TrainingSettings):
         if self.data is None and (not self.kg or self.fact_questions == 0):
             raise ValueError("without --data, a run needs --kg and --fact-questions above 0")
         return self
+
+    @property
+    def reads_context(self) -> bool:
+        """With a graph alone, a model that is given the texts learns the facts by heart, and never to look them up."""
+        return self.data is not None or self.gnn == "none" or not self.freeze_encoder
 
     def fact_question_count(self, triples: int) -> int:
         """How many questions training makes from a graph with so many triples."""

@@ -60,8 +60,8 @@ class Pipeline:
 
     def subgraphs(self, question: Question, question_vector: np.ndarray, option_vectors: np.ndarray) -> list[Subgraph]:
         """One for each option."""
-        (in_question, denied_in_question), *linked_options = map(self._link, (question.text, *question.options))
-        in_options = [entities for entities, _ in linked_options]
+        in_question, denied_in_question = self._link(question.text)
+        in_options, denied_in_options = zip(*map(self._link, question.options), strict=True)
         candidates = [self.cutter.candidates(in_question, in_option) for in_option in in_options]
         # The options share most of their candidates, so their vectors are fetched once.
         shared = union(candidates)
@@ -78,11 +78,8 @@ class Pipeline:
                 # A tenth of a log-probability is about as large as a cosine.
                 score = self.scorer.score(f"{question.text} {question.options[i]}", names) / 10
             scores = np.stack([score, to_question, to_option], axis=1)
-            subgraphs.append(
-                self.cutter.cut(
-                    entities, scores, in_question, in_options[i], (denied_in_question, linked_options[i][1])
-                )
-            )
+            denied = denied_in_question, denied_in_options[i]
+            subgraphs.append(self.cutter.cut(entities, scores, in_question, in_options[i], denied))
         return subgraphs
 
     def prepare(self, splits: Mapping[str, Sequence[Question]]) -> dict[str, Examples]:

@@ -96,7 +96,7 @@ def phrases(relation: str) -> tuple[Phrases, Phrases]:
             forward.verbs.extend(f"{verb} {text}" for verb in ("is", "may be"))
     elif not rest and re.search(r"[^siu]s$", text):
         _add_verb(re.sub(r"(?:(?<=ss)|(?<=[cs]h)|(?<=x))es$|s$", "", re.sub("ies$", "ys", text)), forward, backward)
-    elif first not in (*_MODALS, "is", "see") and not any(word.endswith(("s", "ed")) for word in words):
+    elif first not in (*_MODALS, *_PREPOSITIONS, "is", "see") and not any(word.endswith(("s", "ed")) for word in words):
         _add_noun(text, backward, forward)
     return forward, backward
 

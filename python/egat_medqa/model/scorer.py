@@ -21,7 +21,8 @@ class QAModel(nn.Module):
         self.config = config
         width, text_width = config.width, encoder.width
         self.encoder = None if config.freeze_encoder else copy.deepcopy(encoder)
-        self.context = nn.Linear(text_width if config.context == "joint" else 3 * text_width + 1, width)
+        context_width = text_width if config.context == "joint" else 3 * text_width + 1
+        self.context = nn.Linear(context_width, width) if config.reads_context else None
         self.gnn = None if config.gnn == "none" else GraphNetwork(config, text_width, num_edge_types)
         graph_width = 0
         if self.gnn is not None:
@@ -54,6 +55,8 @@ class QAModel(nn.Module):
 
     def encode_context(self, batch: Batch) -> Tensor:
         """[G, width]"""
+        if self.context is None:
+            return batch.relevance.new_zeros(len(batch.context_node), self.config.width)
         vectors = batch.text_vectors
         if self.encoder is not None:
             vectors = [self.encoder(texts) for texts in context_texts(batch.questions, self.config.context == "joint")]
