@@ -19,4 +19,5 @@ def real_config(**settings: Any) -> Config:
 
 
 def real_inputs() -> Inputs:
-    return load_inputs(real_config(), torch.device("cpu"))
+    """MedQA's questions alone, with the graph and the encoder."""
+    return load_inputs(real_config(fact_questions=0), torch.device("cpu"))

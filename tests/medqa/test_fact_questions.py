@@ -157,8 +157,8 @@ def test_a_graph_alone_gives_a_run_that_reads_relations(small_data, tmp_path, ca
     flags = ["--kg", graph, "--encoder", small_data / "encoder", "--fact-questions", 2000]
     run_cli("prepare", *flags)
     assert "train: 2,000 questions" in capsys.readouterr().out
-    train(tmp_path / "run", *flags, "--lr", 0.003, "--text-dropout", 0, "--epochs", 5)
-    found = train(tmp_path / "run", "--resume", "--epochs", 6)
+    train(tmp_path / "run", *flags, "--lr", 0.003, "--text-dropout", 0, "--epochs", 3)
+    found = train(tmp_path / "run", "--resume", "--epochs", 4)
     assert "made from the graph" in capsys.readouterr().out
     assert found["graph_alone"] and found["test_accuracy"] > 0.75
 

@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -15,6 +15,9 @@ from ..config import MEDQA, Config, DataSettings, ModelSettings, TrainingSetting
 from ..errors import InputError, printable
 from . import answering, startup
 from .options import with_settings
+
+if TYPE_CHECKING:
+    from ..kg.graph import KnowledgeGraph
 
 app = typer.Typer(
     help="Answer multiple-choice questions with a text encoder and a knowledge graph.",
@@ -36,13 +39,7 @@ def prepare(settings: dict[str, Any]) -> None:
         from ..train.inputs import load_inputs
 
     config = Config.of(**settings if "kg" in settings else {"data": MEDQA} | settings)
-    inputs = load_inputs(config, device_for(config.backend))
-    graph = inputs.graph
-    print(f"Graph: {len(graph.names):,} entities, {len(graph.relations):,} relations, {len(graph.triples):,} triples")
-    if graph.read_from:
-        print(printable(f"Read {graph.read_from}. For example:"))
-    for fact in graph.example_facts():
-        print("  " + printable(" | ".join(fact)))
+    inputs = load_inputs(config, device_for(config.backend), show_graph=_show_graph)
     for split, examples in inputs.pipeline(config).prepare(inputs.questions).items():
         linked, options = examples.linked_options(), examples.first_option[-1]
         nodes, edges = len(examples.subgraphs["entity"]), 2 * len(examples.subgraphs["edges"])
@@ -51,6 +48,13 @@ def prepare(settings: dict[str, Any]) -> None:
             f"a subgraph has {nodes / options:.0f} nodes and {edges / options:.0f} edges"
         )
     print(printable(f"The cache is {cache_root()}; set EGAT_CACHE to move it."))
+
+
+def _show_graph(graph: "KnowledgeGraph") -> None:
+    print(f"Graph: {len(graph.names):,} entities, {len(graph.relations):,} relations, {len(graph.triples):,} triples")
+    print(printable(f"Read {graph.read_from}. For example:"))
+    for fact in graph.example_facts():
+        print("  " + printable(" | ".join(fact)))
 
 
 @app.command()

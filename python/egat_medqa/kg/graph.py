@@ -54,10 +54,6 @@ class KnowledgeGraph:
         rows = list(dict.fromkeys([*first_rows[np.argsort(-sizes, kind="stable")], *spread]))[:count]
         return [(self.names[h][0], self.relations[r], self.names[t][0]) for h, r, t in self.triples[rows]]
 
-    @property
-    def num_edge_types(self) -> int:
-        return 2 * (len(CONTEXT_RELATIONS) + len(self.relations))
-
     def relation_texts(self, clean: bool, negation: bool = False) -> list[str]:
         """One text per edge type: `may_cause` and `?may_cause`, or if `clean`, `may cause` and `inverse of ...`."""
         texts = [*CONTEXT_RELATIONS, *self.relations, *(DENIAL_RELATIONS if negation else ())]

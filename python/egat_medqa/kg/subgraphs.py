@@ -39,11 +39,11 @@ def ranges(starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
 
 
 class SubgraphCutter:
-    """Its work grows with the neighbourhoods that it visits, not with the graph. It is safe to share among threads."""
+    """Its work grows with the neighbourhoods that it visits, and hardly with the graph. Threads may share it."""
 
     def __init__(self, graph: KnowledgeGraph, settings: DataSettings) -> None:
         self._settings = settings
-        self._triples = graph.triples
+        self._triples, self._tails = graph.triples, graph.triples[:, 2].astype(np.intp)
         self._first_denial_type = len(CONTEXT_RELATIONS) + len(graph.relations)
         count = len(graph.names)
         head, tail = graph.triples[:, 0].astype(np.int64), graph.triples[:, 2].astype(np.int64)
@@ -55,7 +55,18 @@ class SubgraphCutter:
 
     def _neighbours(self, entities: np.ndarray) -> np.ndarray:
         """With one repeat for each of `entities` that it neighbours."""
-        return self._neighbour[ranges(self._first_neighbour[entities], self._first_neighbour[entities + 1])]
+        return self._neighbour.take(ranges(self._first_neighbour[entities], self._first_neighbour[entities + 1]))
+
+    def _among(self, values: np.ndarray, entities: np.ndarray) -> np.ndarray:
+        """`np.isin`, by a table of all entities, which is several times faster."""
+        is_listed = np.zeros(len(self._specificity), bool)
+        is_listed[entities] = True
+        return is_listed.take(values)
+
+    def _triples_among(self, entities: np.ndarray) -> np.ndarray:
+        """Few of a hub's triples stay inside, so only their tails are read at first."""
+        rows = ranges(self._first_triple[entities], self._first_triple[entities + 1])
+        return self._triples.take(rows[self._among(self._tails.take(rows), entities)], axis=0)
 
     def candidates(self, in_question: Sequence[int], in_answer: Sequence[int]) -> np.ndarray:
         """The linked entities and those around them, sorted."""
@@ -63,7 +74,7 @@ class SubgraphCutter:
         found = union([question, answer])
         if self._settings.subgraph == "paths":
             near_question, near_answer = self._neighbours(question), self._neighbours(answer)
-            return union([found, near_answer[np.isin(near_answer, near_question, kind="table")]])
+            return union([found, near_answer[self._among(near_answer, near_question)]])
         if self._settings.subgraph == "common":
             neighbours, counts = np.unique(self._neighbours(found), return_counts=True)
             return union([found, neighbours[counts > 1]])
@@ -96,11 +107,7 @@ class SubgraphCutter:
         entity = np.concatenate([[-1], candidates[keep]]).astype(np.int32)
 
         kept = entity[1:]
-        starts, ends = self._first_triple[kept], self._first_triple[kept + 1]
-        triples = self._triples[ranges(starts, ends)]
-        source = np.repeat(np.arange(1, len(entity)), ends - starts)
-        target = np.searchsorted(entity, triples[:, 2]).clip(max=len(kept))
-        inside = entity[target] == triples[:, 2]
+        heads, relations, tails = self._triples_among(kept).T
         node_of = dict(zip(entity.tolist(), range(len(entity)), strict=True))
         mentions = [
             (0, side + self._first_denial_type * (topic in denied[side]), node_of[topic])
@@ -108,7 +115,9 @@ class SubgraphCutter:
             for topic in topics
             if topic in node_of
         ]
-        facts = np.stack([source[inside], triples[inside, 1] + len(CONTEXT_RELATIONS), target[inside]], axis=1)
+        facts = np.stack(
+            [entity.searchsorted(heads), relations + len(CONTEXT_RELATIONS), entity.searchsorted(tails)], axis=1
+        )
         edges = np.concatenate([np.array(mentions, np.int16).reshape(-1, 3), facts.astype(np.int16)])
 
         relevance = np.zeros((len(entity), RELEVANCE_FEATURES), np.float32)

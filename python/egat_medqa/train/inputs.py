@@ -85,11 +85,19 @@ def _hashes(files: list[Path]) -> dict[str, str]:
     return {str(file): pooch.file_hash(str(file)) for file in files}
 
 
-def load_inputs(config: Config, device: torch.device, stored_graph: StoredGraph | None = None) -> Inputs:
+def load_inputs(
+    config: Config,
+    device: torch.device,
+    stored_graph: StoredGraph | None = None,
+    show_graph: Callable[[KnowledgeGraph], None] | None = None,
+) -> Inputs:
+    """`show_graph` is called as soon as the graph is read, and so also where it is then refused."""
     files = {split: find_split(data_folder(config.data), split) for split in SPLITS} if config.data is not None else {}
     questions = {split: read_split(file, split, answer_base=config.answer_base) for split, file in files.items()}
     report_shared_questions(questions)
     graph, graph_hashes = _load_graph(config, stored_graph)
+    if show_graph:
+        show_graph(graph)
     linker = LINKERS[config.linker_version](graph, negation=config.negation)
     count = config.fact_question_count(len(graph.triples))
     if config.data is None:
@@ -130,7 +138,7 @@ def _load_graph(config: Config, stored_graph: StoredGraph | None) -> tuple[Knowl
 
 def _splits_from_graph(graph: KnowledgeGraph, linker: Linker, count: int, path: str) -> dict[str, list[Question]]:
     if 2 * len(ids := _entities_without_names(graph)) >= len(graph.names):
-        raise InputError(f"{path}: no question can name its entities {_advice_on_ids(graph, ids)}")
+        raise InputError(f"{path}: no question can name its entities {_such_as(graph, ids)}")
     if splits := FactQuestions(graph, linker).splits(count):
         return splits
     raise InputError(
@@ -148,12 +156,14 @@ def _check_links(linker: Linker, graph: KnowledgeGraph, questions: list[Question
         linked, usable = linked + bool(entities), usable or not ids.isdisjoint(entities)
         if usable and linked > len(checked) / 100:
             return
-    raise InputError(f"{path}: the training questions hardly ever mention its entities {_advice_on_ids(graph, ids)}")
+    raise InputError(f"{path}: the training questions hardly ever mention its entities {_such_as(graph, ids)}")
 
 
 def _entities_without_names(graph: KnowledgeGraph) -> set[int]:
     return {entity for entity, names in enumerate(graph.names) if all(map(LOOKS_LIKE_AN_ID.fullmatch, names))}
 
 
-def _advice_on_ids(graph: KnowledgeGraph, ids: set[int]) -> str:
-    return f"(such as {graph.names[min(ids, default=0)][0]!r}); if those are ids, give their name table with --kg-names"
+def _such_as(graph: KnowledgeGraph, ids: set[int]) -> str:
+    """An example entity for an error message, with advice if some have `ids` for names."""
+    advice = "; if those are ids, give their name table with --kg-names" if ids else ""
+    return f"(such as {graph.names[min(ids, default=0)][0]!r}){advice}"
