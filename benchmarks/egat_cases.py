@@ -9,7 +9,8 @@ from torch import Tensor, nn
 
 from egat_kernels import Graph
 from egat_kernels.nn import EGAT, EGATConv
-from egat_kernels.ops.blocks import Blocks, attend_with_reference
+from egat_kernels.ops.blocks import Blocks, op_inputs
+from egat_kernels.ops.egat import egat_reference
 from egat_kernels.ops.products import project
 from egat_kernels.reference.line_attention import line_graph
 
@@ -32,8 +33,9 @@ class NativePrecision(EGATConv):
         node = self.att_dst, self.att_src, self.att_edge
         line = (self.line_att_dst, self.line_att_src, self.line_att_via) if self.update_edges else None
         h, e, blocks = self.lin_node(x), self.lin_edge(edge_attr), Blocks(node, line, self.negative_slope)
-        new_x, edge_sum, new_edges = attend_with_reference(h, graph, e, self.heads, blocks)
-        return new_x, new_edges if self.update_edges else None, torch.cat([new_x, edge_sum], dim=1)
+        inputs = op_inputs(h, e, blocks.stacked(h.dtype), graph, None, self.heads, blocks, merge=True)
+        new_x, merged, new_edges = egat_reference(inputs, graph=graph)
+        return new_x, new_edges if self.update_edges else None, merged
 
 
 def egat(

@@ -172,13 +172,34 @@ def power_law(edges: int) -> Edges:
     return _both_ways(_skewed(max(edges // 10, 2), edges // 2, 0.5))
 
 
-def molecules(count: int) -> Edges:
-    """Chains of 10 to 40 atoms, each closed into a ring here and there."""
+def molecule_batch(count: int) -> tuple[Edges, Tensor]:
+    """Chains of 10 to 40 atoms, each closed into a ring here and there, and each atom's molecule."""
     generator, graphs = _seeded(), []
-    for atoms in torch.randint(10, 41, (count,), generator=generator).tolist():
+    sizes = torch.randint(10, 41, (count,), generator=generator)
+    for atoms in sizes.tolist():
         chain, rings = torch.arange(atoms - 1), torch.randperm(atoms - 5, generator=generator)[: atoms // 8]
         graphs.append(_typed(torch.stack([torch.cat([chain, rings]), torch.cat([chain + 1, rings + 5])]), atoms))
-    return _both_ways(_batch(graphs))
+    return _both_ways(_batch(graphs)), torch.repeat_interleave(sizes)
+
+
+def molecules(count: int) -> Edges:
+    return molecule_batch(count)[0]
+
+
+def sampled_batch(seeds: int, fan_outs: tuple[int, ...]) -> tuple[Edges, Tensor]:
+    """Neighbourhoods in the knowledge graph, sampled hop by hop and kept apart, and each node's neighbourhood."""
+    whole, generator, graphs = knowledge_graph(), _seeded(), []
+    src, dst = whole.edge_index
+    neighbours = src[dst.argsort(stable=True)].split(dst.bincount(minlength=whole.nodes).tolist())
+    for seed in torch.randperm(whole.nodes, generator=generator)[:seeds].tolist():
+        numbers, edges, expanded = {seed: 0}, [], 0
+        for fan_out in fan_outs:
+            frontier, expanded = list(numbers)[expanded:], len(numbers)
+            for node in frontier:
+                drawn = neighbours[node][torch.randperm(len(neighbours[node]), generator=generator)[:fan_out]]
+                edges += [(numbers.setdefault(other, len(numbers)), numbers[node]) for other in drawn.tolist()]
+        graphs.append(_typed(torch.tensor(edges, dtype=torch.long).view(-1, 2).t(), len(numbers)))
+    return _batch(graphs), torch.repeat_interleave(torch.tensor([graph.nodes for graph in graphs]))
 
 
 def mesh(side: int) -> Edges:

@@ -1,4 +1,4 @@
-"""Benchmarks of the GAT, GATv2, GCN, RGCN and QA-GNN layers."""
+"""Benchmarks of the drop-ins for PyG's layers, and of QA-GNN's layer."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,9 +6,10 @@ from typing import Any
 
 import torch
 import torch_geometric.nn as pyg
-from torch import Tensor
+from torch import Tensor, nn
+from torch_geometric.index import index2ptr
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
-from torch_geometric.utils import to_torch_csr_tensor
+from torch_geometric.utils import sort_edge_index, to_torch_csr_tensor
 
 from egat_kernels import Graph, fuse
 from egat_kernels.nn import QAGNNConv
@@ -21,7 +22,21 @@ from .measure import Arguments, Workload
 NODE_TYPES = 4
 # Per layer: the [N, width] x [width, width] products that it cannot do without, and about how many [E, width] tensors
 # PyG holds at its peak.
-COSTS = {"gat": (1, 5), "gatv2": (2, 7), "gcn": (1, 4), "rgcn": (2, 2), "qagnn": (5, 16)}
+COSTS = {
+    "gat": (1, 5),
+    "gatv2": (2, 7),
+    "transformer": (4, 9),
+    "gcn": (1, 4),
+    "rgcn": (2, 2),
+    "sage": (2, 3),
+    "gin": (2, 3),
+    "gine": (2, 5),
+    "qagnn": (5, 16),
+}
+
+
+def mlp(width: int) -> nn.Module:
+    return nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, width))
 
 
 def layer(
@@ -40,6 +55,10 @@ def layer(
     original = {
         "gat": partial(pyg.GATConv, width, head_width, heads),
         "gatv2": partial(pyg.GATv2Conv, width, head_width, heads),
+        "transformer": partial(pyg.TransformerConv, width, head_width, heads),
+        "sage": partial(pyg.SAGEConv, width, width),
+        "gin": lambda: pyg.GINConv(mlp(width)),
+        "gine": lambda: pyg.GINEConv(mlp(width)),
         "gcn": partial(pyg.GCNConv, width, width),
         "rgcn": partial(pyg.RGCNConv, width, width, edges.relations),
         "qagnn": partial(QAGNNConv, width, NODE_TYPES, edges.relations, heads, backend="pyg"),
@@ -47,6 +66,9 @@ def layer(
 
     plain: Arguments = (x, edges.edge_index, edges.edge_type) if name == "rgcn" else (x, edges.edge_index)
     ready: Arguments = (x, Graph(edges.edge_index, nodes, edge_type=edges.edge_type, num_relations=edges.relations))
+    if name == "gine":
+        edge_attr = features(count, width, device, dtype)
+        plain, ready = (*plain, edge_attr), (*ready, edge_attr)
     if name == "qagnn":
         node_type = torch.randint(NODE_TYPES, (nodes,), generator=torch.Generator().manual_seed(0)).to(device)
         score = features(nodes, 1, device, dtype).detach()
@@ -57,6 +79,8 @@ def layer(
     peers = {"pyg": lambda: (original(), ready if name == "qagnn" else plain)}
     if name == "gcn" and dtype == torch.float32:
         peers["pyg-sparse"] = lambda: (pyg.GCNConv(width, width, normalize=False), (x, _adjacency(edges)))
+    if name in ("sage", "gin") and dtype == torch.float32:
+        peers["pyg-sparse"] = lambda: (original(), (x, pattern(edges)))
 
     products, tensors = COSTS[name]
     matrix = features(width, width, device, dtype).detach()
@@ -74,6 +98,13 @@ def layer(
         peer_bytes=rows * width * 4,
         note=f"{nodes:,} nodes, {count:,} edges",
     )
+
+
+def pattern(edges: graphs.Edges) -> Tensor:
+    """A CSR matrix of ones. A repeated edge stays repeated, so that a mean counts it as ``edge_index`` does."""
+    src, dst = sort_edge_index(edges.edge_index, num_nodes=edges.nodes, sort_by_row=False)
+    ones, size = torch.ones(src.shape, device=src.device), (edges.nodes, edges.nodes)
+    return torch.sparse_csr_tensor(index2ptr(dst, edges.nodes), src, ones, size, check_invariants=False)
 
 
 def _adjacency(edges: graphs.Edges) -> Tensor:

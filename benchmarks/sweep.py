@@ -1,4 +1,4 @@
-"""``python -m benchmarks.sweep RESULTS.json``: times the headline cases and every cell of the sweep on the CPU.
+"""``python -m benchmarks.sweep RESULTS.json``: times the headline cases, whole models and every cell of the sweep on the CPU.
 
 It runs once with each allocator setting. Results are saved after each cell, and those already in the file are kept, so
 an interrupted sweep goes on.
@@ -19,6 +19,7 @@ import torch
 
 from egat_kernels.__main__ import describe
 
+from . import model_cases
 from .graphs import DATA
 from .medqa import command
 from .sweep_cells import CELLS, CPU, HEADLINES, Cell
@@ -38,8 +39,9 @@ def time_cli(cell: Cell) -> Row:
 def time_entry(entry: Cell | str, seconds: float, compiled: bool) -> Row:
     if isinstance(entry, str):
         torch.compiler.reset()
-        make = partial(HEADLINES[entry], CPU, torch.float32, planned=True)
-        return measure(make, torch.float32, 2, True, False, compiled, 4 * seconds, weigh_peers=True)
+        case = partial(HEADLINES[entry], planned=True) if entry in HEADLINES else model_cases.CASES[entry]
+        make = partial(case, CPU, torch.float32)
+        return measure(make, torch.float32, 2, True, entry not in HEADLINES, compiled, 4 * seconds, weigh_peers=True)
     if entry.interface == "CLI":
         return time_cli(entry)
     # The graph is the factor that changes in use, so PyG is compiled for changing sizes there and fixed ones elsewhere.
@@ -57,7 +59,7 @@ def sweep(options: argparse.Namespace) -> None:
         name: describe()[name] for name in ("CPU instruction set", "torch", "torch-geometric")
     }
     torch._dynamo.config.recompile_limit = 64
-    for entry in [*HEADLINES, *CELLS]:
+    for entry in [*HEADLINES, *model_cases.CASES, *CELLS]:
         if not re.search(options.only, str(entry)) or (
             allocator() in results.get(str(entry), {}) and not options.again
         ):

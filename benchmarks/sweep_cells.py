@@ -18,7 +18,19 @@ from .measure import Arguments, Workload
 
 CPU = torch.device("cpu")
 LAYERS = ("egat", *COSTS)
-TITLES = {"egat": "EGAT", "gat": "GAT", "gatv2": "GATv2", "gcn": "GCN", "rgcn": "RGCN", "qagnn": "QA-GNN"}
+TRAINED_BY_THE_COMMAND = ("egat", "gat", "gatv2", "gcn", "rgcn", "qagnn")
+TITLES = {
+    "egat": "EGAT",
+    "gat": "GAT",
+    "gatv2": "GATv2",
+    "transformer": "Transformer",
+    "gcn": "GCN",
+    "rgcn": "RGCN",
+    "sage": "SAGE",
+    "gin": "GIN",
+    "gine": "GINE",
+    "qagnn": "QA-GNN",
+}
 STACK_DEPTH = 3
 POWER_LAWS = {10**power: f"power law, {10**power:,} edges" for power in (4, 2, 3, 5, 6, 7)}
 GRAPHS: dict[str, Callable[[], graphs.Edges]] = {
@@ -124,13 +136,17 @@ def cells_of(name: str) -> list[Cell]:
         Cell(name, dtype="bfloat16"),
         Cell(name, mode="inference"),
         Cell(name, threads=1),
-        Cell(name, interface="CLI"),
+        *[Cell(name, interface="CLI")] * (name in TRAINED_BY_THE_COMMAND),
     ]
 
 
 CELLS = [cell for name in LAYERS for cell in cells_of(name)] + [
-    Cell(LAYERS[number % len(LAYERS)], graph, heads=heads, head_width=width)
-    for number, (graph, (heads, width)) in enumerate(itertools.product(HELD_OUT_GRAPHS, HELD_OUT_HEADS))
+    Cell(names[number % len(names)], graph, heads=heads, head_width=width)
+    for names, step in (
+        (TRAINED_BY_THE_COMMAND, 1),
+        ([name for name in LAYERS if name not in TRAINED_BY_THE_COMMAND], 3),
+    )
+    for number, (graph, (heads, width)) in enumerate(list(itertools.product(HELD_OUT_GRAPHS, HELD_OUT_HEADS))[::step])
 ]
 
 # These have width 200, and ours is given a Graph.

@@ -7,12 +7,14 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from .sweep_cells import CELLS, HEADLINES, LAYERS, POWER_LAWS, TITLES, Cell
+from . import model_cases
+from .sweep_cells import CELLS, HEADLINES, LAYERS, POWER_LAWS, TITLES, TRAINED_BY_THE_COMMAND, Cell
 from .timing import TORCH_PRODUCTS, Row, best, exactly, speedup
 
 RESULTS, DOCS = Path(__file__).with_name("sweep.json"), Path(__file__).parents[1] / "docs"
 Runs = dict[str, Row]  # one cell's, by allocator setting
 PEERS = {"pyg": "eager", "pyg-compiled": "compiled", "pyg-sparse": "CSR", "pyg-native": "eager in bfloat16"}
+PEAKS = ("cpu", "pyg", "pyg-compiled")
 COLUMNS = ["Ours, ms", "Best PyG, ms", "Its form", "Speed-up", "At default settings", "With `torch.mm`", "Products, ms"]
 
 
@@ -110,13 +112,15 @@ def growth(results: dict[str, Runs]) -> list[str]:
 
 
 def commands(results: dict[str, Runs]) -> list[str]:
-    times = {title: results[str(Cell(name, interface="CLI"))]["default"]["command"] for name, title in TITLES.items()}
+    times = {
+        TITLES[name]: results[str(Cell(name, interface="CLI"))]["default"]["command"] for name in TRAINED_BY_THE_COMMAND
+    }
     rows = [[title, f"{seconds['cpu']:.1f}", f"{seconds['pyg']:.1f}"] for title, seconds in times.items()]
     return _table(["Layer", "`--backend cpu`, s", "`--backend pyg`, s"], rows)
 
 
 def plot(groups: dict[str, list[Runs]], path: Path) -> None:
-    figure = Figure(figsize=(8, 3.2), dpi=130, layout="constrained")
+    figure = Figure(figsize=(8, 4.4), dpi=130, layout="constrained")
     axes = figure.subplots()
     for place, rows in enumerate(groups.values()):
         found = _speedups(rows)
@@ -151,13 +155,15 @@ def page(results: dict[str, Runs]) -> str:
         "All": [runs for cells in groups.values() for runs in cells],
         "Held out": [results[str(cell)] for cell in held_out],
     }
-    headlines = [
-        [name, *_cells(results[name]), _megabytes(results[name], "cpu", "pyg", "pyg-compiled")] for name in HEADLINES
-    ]
+    headlines = [[name, *_cells(results[name]), _megabytes(results[name], *PEAKS)] for name in HEADLINES]
     machine = "; ".join(f"{name}: {value}" for name, value in results["machine"].items())
     sections = {
         "Headline cases": _table(
             ["Width 200, given a `Graph`", *COLUMNS, "Peak MB: ours / eager / compiled"], headlines
+        ),
+        "PyG's own models, after `fuse`": _table(
+            ["Model and batch", *COLUMNS[:-1], "Peak MB: ours / eager / compiled"],
+            [[name, *_cells(results[name])[:-1], _megabytes(results[name], *PEAKS)] for name in model_cases.CASES],
         ),
         "The sweep": summary(groups | totals),
         **{

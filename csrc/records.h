@@ -101,16 +101,19 @@ struct RecordReader {
 
   void read(Object from, Aggregate& to) {
     read(ATTR(from, heads), heads);
-    READ(src), READ(dst), READ(num_loops), READ(x), READ(weight), READ(out);
+    READ(src), READ(dst), READ(num_loops), READ(reduce), READ(x), READ(weight), READ(edge_term), READ(maxima),
+        READ(out);
   }
 
-  void read(Object from, AggregateGrad& to) { READ(forward), READ(grad_out), READ(grad_x), READ(grad_weight); }
+  void read(Object from, AggregateGrad& to) {
+    READ(forward), READ(grad_out), READ(grad_x), READ(grad_weight), READ(grad_edge_term);
+  }
 
   void read(Object from, Activate& to) { READ(kind), READ(x), READ(out), READ(seed), READ(threshold), READ(scale); }
 
   void read(Object from, ActivateGrad& to) { READ(forward), READ(grad_out), READ(grad_x); }
 
-  void read(Object from, Plan& to) { READ(index), READ(undirected), READ(csrs), READ(num_loops); }
+  void read(Object from, Plan& to) { READ(index), READ(undirected), READ(csrs), READ(num_loops), READ(sorted_row); }
 
 #ifdef EGAT_CUDA
   void read(Object from, PlanSort& to) {

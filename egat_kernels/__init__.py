@@ -3,12 +3,13 @@
 from . import nn
 from .backends import available_backends
 from .backends.interface import BackendUnavailable
-from .convert import fuse
+from .convert import fuse, unfuse
 from .graph import Graph, lift_edges, unique_edges
 from .ops.activate import activate
 from .ops.attention import graph_attention, line_attention
 from .ops.products import fast_products
 from .ops.weights import AttentionWeights
+from .report import fusion_report
 
 __all__ = [
     "AttentionWeights",
@@ -18,9 +19,11 @@ __all__ = [
     "available_backends",
     "fast_products",
     "fuse",
+    "fusion_report",
     "graph_attention",
     "lift_edges",
     "line_attention",
     "nn",
+    "unfuse",
     "unique_edges",
 ]

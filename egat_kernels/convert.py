@@ -1,37 +1,54 @@
-"""Turns a model's PyG layers into the fused ones."""
+"""Turns a model's PyG layers into the fused ones, and back."""
 
-from typing import TypeVar
+import warnings
+from typing import Any, TypeVar
 
-import torch_geometric.nn as pyg
 from torch.nn import Module
 
 from . import nn
 from .backends import check_name
-from .nn.drop_in import DropIn
+from .nn.drop_in import change_class
 
 Model = TypeVar("Model", bound=Module)
 
-DROP_INS: dict[type, type[DropIn]] = {
-    pyg.GATConv: nn.GATConv,
-    pyg.GATv2Conv: nn.GATv2Conv,
-    pyg.GCNConv: nn.GCNConv,
-    pyg.RGCNConv: nn.RGCNConv,
-}
+FUSED = (nn.GATConv, nn.GATv2Conv, nn.TransformerConv, nn.GCNConv, nn.RGCNConv, nn.SAGEConv, nn.GINConv, nn.GINEConv)
+ORIGINALS: dict[type, type] = {kind: kind.__bases__[-1] for kind in FUSED}
+DROP_INS = {original: kind for kind, original in ORIGINALS.items()}
+OWN_LAYERS = (nn.EGATConv, nn.QAGNNConv)
+
+
+def modules_of(model: Module) -> list[tuple[str, Any]]:
+    if not isinstance(model, Module):
+        raise TypeError(f"model must be a torch.nn.Module; got {type(model).__name__}")
+    return list(model.named_modules())
 
 
 def fuse(model: Model, backend: str = "fused") -> Model:
-    """Makes every ``GATConv``, ``GATv2Conv``, ``GCNConv`` and ``RGCNConv`` in ``model`` run on ``backend``.
+    """Makes every layer in ``model`` that has a drop-in run on ``backend``, and returns ``model``.
 
     The layers change class in place, so their parameters, hooks and names stay as they are, and with them optimisers
     and checkpoints. Layers that are fused already switch to ``backend``. Subclasses, which may compute something else,
-    are left alone. Returns ``model``.
+    are left alone. It warns if there is nothing to convert or to switch.
     """
-    if not isinstance(model, Module):
-        raise TypeError(f"model must be a torch.nn.Module; got {type(model).__name__}")
+    layers = [module for _, module in modules_of(model) if type(module) in (*DROP_INS, *ORIGINALS, *OWN_LAYERS)]
     check_name(backend)
-    for module in model.modules():
-        if type(module) in DROP_INS:
-            DROP_INS[type(module)].adopt(module)
-        if type(module) in (*DROP_INS.values(), nn.EGATConv, nn.QAGNNConv):
-            module.backend = backend  # type: ignore[assignment]
+    for layer in layers:
+        if type(layer) in DROP_INS:
+            change_class(layer, DROP_INS[type(layer)])
+        layer.backend = backend
+    if not layers:
+        warnings.warn("fuse found no layer to convert; egat_kernels.fusion_report(model) says why.", stacklevel=2)
+    return model
+
+
+def unfuse(model: Model) -> Model:
+    """Turns the drop-ins in ``model`` into PyG's own layers, in place, and returns ``model``.
+
+    ``EGATConv`` and ``QAGNNConv``, which PyG lacks, switch to ``backend="pyg"``. Subclasses are left alone.
+    """
+    for _, module in modules_of(model):
+        if type(module) in ORIGINALS:
+            change_class(module, ORIGINALS[type(module)])
+        elif type(module) in OWN_LAYERS:
+            module.backend = "pyg"
     return model

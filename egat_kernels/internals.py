@@ -10,24 +10,31 @@ from torch.nn.modules import module as globally
 
 
 def is_traced(tensor: Tensor) -> bool:
-    """Whether a compiler, a tracer, a tensor subclass or a dispatch mode must see the ops called on this tensor."""
+    """Whether a compiler, a tensor subclass or a dispatch mode must see the ops called on this tensor."""
     return (
         torch.compiler.is_compiling()
         or type(tensor) is not Tensor
         or tensor.is_meta
         or torch._C._len_torch_dispatch_stack() > 0
-        or torch._C._is_tracing()
     )
 
 
-def in_forward_mode() -> bool:
-    """Whether tensors may carry tangents."""
-    return forward_ad._current_level >= 0
+@torch.compiler.assume_constant_result
+def running_transform() -> str | None:
+    """The name of anything that is now running and can follow only PyTorch's own ops."""
+    if torch._C._are_functorch_transforms_active():
+        return "the transforms of torch.func"
+    if forward_ad._current_level >= 0:
+        return "forward-mode differentiation"
+    if (is_tracing := torch._C._is_tracing()) or torch.compiler.is_compiling():
+        return "ONNX export" if torch.onnx.is_in_onnx_export() else "torch.jit.trace" if is_tracing else None
+    return None
 
 
-def in_func_transform() -> bool:
-    """Whether a transform of ``torch.func`` is running."""
-    return torch._C._are_functorch_transforms_active()
+def is_batched(grad: Tensor | None) -> bool:
+    """Whether a gradient stands for many, as in a backward pass under ``vmap`` or with ``is_grads_batched``."""
+    functorch = torch._C._functorch
+    return grad is not None and (functorch.is_legacy_batchedtensor(grad) or functorch.is_functorch_wrapped_tensor(grad))
 
 
 def current_stream(device_index: int) -> int:

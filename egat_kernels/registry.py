@@ -7,6 +7,7 @@ Eager calls skip the dispatcher unless something traces them, since that takes l
 """
 
 from collections.abc import Callable, Sequence
+from itertools import compress
 from typing import Any, NamedTuple, TypeVar, get_type_hints
 
 import torch
@@ -14,8 +15,9 @@ from torch import Tensor
 
 from .backends import get_backend
 from .backends.csr import CSR
-from .backends.interface import Backend, FakeBackend
-from .internals import in_forward_mode, is_traced
+from .backends.interface import Backend, FakeBackend, require_fallback
+from .derivatives import Tensors, vector_jacobian, widened
+from .internals import is_batched, is_traced
 
 LIBRARY = torch.library.Library("egat", "DEF")
 # An op's host side reads the device's data. Inside a CUDA graph that would fail, or repeat what it read at capture.
@@ -61,30 +63,56 @@ def _from_arguments(arguments: Sequence[Any]) -> list[Any]:
     return [(CSR(*value) if value else None) if isinstance(value, list) else value for value in arguments]
 
 
-def _refuse_second_derivative(ctx: Any, *grads: Any) -> Any:
-    raise NotImplementedError("The fused kernels have no second derivative; use backend='pyg' for one.")
+def _no_grads(needs: Sequence[Any]) -> list[Any]:
+    return [[None] * len(need) if isinstance(need, list) else None for need in needs]
 
 
 def differentiable_op(
     inputs_type: type[Inputs],
     backward: Callable[[Backend, Inputs, Incoming], Sequence[Tensor | None]],
+    reference: Callable[[Inputs], Sequence[Tensor]],
     *,
     outputs: int = 1,
     returns_weights: bool = False,
+    saves_output: bool = False,
     tags: Sequence[torch.Tag] = (),
 ) -> Callable[[Forward[Inputs]], Callable[[str, Inputs], Sequence[Tensor]]]:
     """Makes ``forward(backend, inputs)`` an op of the same name, to be called with a back end's name and the inputs.
 
     ``inputs_type`` is a NamedTuple whose tensors come first; its fields are the op's schema. ``forward`` returns its
-    ``outputs`` and then what it saves. With ``returns_weights`` the first saved tensor is differentiable too.
-    ``backward`` returns a gradient for each tensor that is wanted, and anything for the others. Both also serve as fake
-    implementations, so they read no tensor's values when ``backend.is_fake``.
+    ``outputs`` and then what it saves. With ``returns_weights`` the first saved tensor is differentiable too, and
+    with ``saves_output`` the last output is saved before the others. ``backward`` returns a gradient for each tensor
+    that is wanted, and anything for the others. Both also serve as fake implementations, so they read no tensor's
+    values when ``backend.is_fake``. ``reference`` gives the differentiable results in plain PyTorch, for second
+    derivatives and batched gradients.
     """
     types = {field: SCHEMA_TYPES[kind] for field, kind in get_type_hints(inputs_type).items()}
     schema = ", ".join(f"{kind} {field}" for field, kind in types.items())
     csr_fields = [position for position, kind in enumerate(types.values()) if kind == "Tensor[]"]
     num_tensors = sum(kind in ("Tensor", "Tensor?") for kind in types.values())
     num_results = outputs + returns_weights
+
+    def reference_grads(tensors: Tensors, options: Sequence[Any], wanted: Sequence[bool], grads: Tensors) -> Tensors:
+        def twin(leaves: Tensors) -> Tensors:
+            fields: list[Any] = [*map(widened, leaves), *options]
+            return reference(inputs_type(*fields))
+
+        return vector_jacobian(twin, tensors, wanted, grads)
+
+    def save_for_second(ctx: Any, inputs: Sequence[Any], output: Sequence[Tensor]) -> None:
+        ctx.backend, ctx.wanted = inputs[0], inputs[-num_results - 1]
+        ctx.options = _from_arguments(inputs[1 + num_tensors : 1 + len(types)])
+        ctx.save_for_backward(*inputs[1 : 1 + num_tensors], *inputs[-num_results:])
+
+    def second_derivative(ctx: Any, grads: Tensors) -> tuple[Any, ...]:
+        def first(leaves: Tensors) -> Tensors:
+            found = reference_grads(leaves[:num_tensors], ctx.options, ctx.wanted, leaves[num_tensors:])
+            return list(compress(found, ctx.wanted))
+
+        require_fallback(ctx.backend, "a second derivative")
+        needs = ctx.needs_input_grad
+        found = vector_jacobian(first, ctx.saved_tensors, [*needs[1 : 1 + num_tensors], *needs[-num_results:]], grads)
+        return None, *found[:num_tensors], *_no_grads(needs[1 + num_tensors : -num_results]), *found[num_tensors:]
 
     def decorate(forward: Forward[Inputs]) -> Callable[[str, Inputs], Sequence[Tensor]]:
         def define(name: str, extra: str, body: Callable[..., list[Tensor]]) -> Any:
@@ -110,7 +138,7 @@ def differentiable_op(
 
         def save(ctx: Any, backend: str, inputs: Sequence[Any], results: Sequence[Tensor]) -> None:
             ctx.backend, ctx.options, ctx.shape = backend, inputs[num_tensors:], results[0].shape
-            ctx.save_for_backward(*inputs[:num_tensors], *results[outputs:])
+            ctx.save_for_backward(*inputs[:num_tensors], *results[outputs - saves_output :])
             ctx.set_materialize_grads(False)
 
         def gradients(ctx: Any, grads: Sequence[Any], wanted: Sequence[bool]) -> Sequence[Tensor | None]:
@@ -118,10 +146,14 @@ def differentiable_op(
             inputs, saved = inputs_type(*tensors[:num_tensors], *ctx.options), tensors[num_tensors:]
             if outputs == 1 and grads[0] is None:
                 grads = (tensors[0].new_zeros(ctx.shape), *grads[1:])
+            if any(map(is_batched, grads)):
+                require_fallback(ctx.backend, "a batch of gradients")
+                return reference_grads(tensors[:num_tensors], ctx.options, wanted, grads)
             if not (torch.is_grad_enabled() or is_traced(tensors[0])):
                 found = backward(get_backend(ctx.backend, tensors[0].device), inputs, Incoming(saved, grads, wanted))
                 return [grad if want else None for grad, want in zip(found, wanted, strict=True)]
-            listed = iter(backward_op(ctx.backend, *_to_arguments(inputs, csr_fields), list(saved), wanted, *grads))
+            saved = [tensor.detach() for tensor in saved]
+            listed = iter(backward_op(ctx.backend, *_to_arguments(inputs, csr_fields), saved, wanted, *grads))
             return [next(listed) if want else None for want in wanted]
 
         def setup_context(ctx: Any, inputs: Sequence[Any], output: Sequence[Tensor]) -> None:
@@ -131,11 +163,10 @@ def differentiable_op(
         def op_backward(ctx: Any, grads: Sequence[Any]) -> tuple[Any, ...]:
             needs = ctx.needs_input_grad
             found = gradients(ctx, grads[:num_results], list(needs[1 : 1 + num_tensors]))
-            rest = [[None] * len(need) if isinstance(need, list) else None for need in needs[1 + num_tensors :]]
-            return None, *found, *rest
+            return None, *found, *_no_grads(needs[1 + num_tensors :])
 
         torch.library.register_autograd(op, op_backward, setup_context=setup_context, lib=LIBRARY)
-        torch.library.register_autograd(backward_op, _refuse_second_derivative, lib=LIBRARY)
+        torch.library.register_autograd(backward_op, second_derivative, setup_context=save_for_second, lib=LIBRARY)
 
         class Eager(torch.autograd.Function):
             @staticmethod
@@ -151,10 +182,9 @@ def differentiable_op(
         Eager.__name__ = Eager.__qualname__ = forward.__name__
 
         def call(backend: str, inputs: Inputs) -> Sequence[Tensor]:
-            # The registered rule would drop a tangent silently, where Eager raises.
-            if torch.compiler.is_compiling() or (is_traced(inputs[0]) and not in_forward_mode()):
+            if is_traced(inputs[0]):
                 return op(backend, *_to_arguments(inputs, csr_fields))[:num_results]
-            if torch.is_grad_enabled() or in_forward_mode():
+            if torch.is_grad_enabled():
                 return Eager.apply(backend, inputs, *inputs[:num_tensors])
             return forward(get_backend(backend, inputs[0].device), inputs)[:num_results]
 

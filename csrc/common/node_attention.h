@@ -22,7 +22,7 @@ inline Logits logits_of(const NodeAttention& p) {
 // A walk over the queries' rows that meets each edge's key. It has no outputs yet.
 inline SpMM over_keys(const NodeAttention& p) {
   SpMM walk{query_rows(p), p.num_loops, key_rows(p).index, p.edge_rows.index, p.key, p.query, p.edge_key, p.att};
-  walk.gatv2 = p.score == Score::gatv2, walk.slope = p.slope;
+  walk.message = p.score == Score::gatv2 ? Message::gatv2 : Message::linear, walk.slope = p.slope;
   return walk;
 }
 
@@ -102,7 +102,7 @@ struct BackwardSteps {
   // Let u = key + query + edge_key, and G the sum of grad_logit * f'(u) over the edges that use a row of one of them.
   // That row's gradient is att * G. Since f(u) = f'(u) * u, the gradient of att is the sum of row * G.
   void gatv2(SpMM by_key, SpMM by_edge) const {
-    by_key.gatv2 = by_edge.gatv2 = true, by_key.slope = by_edge.slope = in.slope;
+    by_key.message = by_edge.message = Message::gatv2, by_key.slope = by_edge.slope = in.slope;
     by_key.y = in.key, by_key.z = in.edge_key, by_key.z_row = in.edge_rows.index;
     by_key.out = context.features(in.key.rows, in.key);
     by_edge.y = in.edge_key, by_edge.z = in.key, by_edge.z_row = key_rows(in).index;

@@ -9,6 +9,7 @@ namespace egat {
 enum class Score { additive, gatv2, dot };
 enum class LoopRule { missing, replace, add };
 enum class LoopFill { zeros, mean, given };
+enum class Reduce { sum, max, ties };
 enum class Activation { identity, relu, gelu };
 
 template <class T>
@@ -72,13 +73,14 @@ struct LineAttentionGrad {
 struct Aggregate {
   CSR src, dst;
   int num_loops;
-  Features x, out;
+  Reduce reduce;
+  Features x, edge_term, maxima, out;
   Scalars weight;
 };
 
 struct AggregateGrad {
   Aggregate forward;
-  Features grad_out, grad_x;
+  Features grad_out, grad_x, grad_edge_term;
   Scalars grad_weight;
 };
 
@@ -106,7 +108,7 @@ struct Plan {
   RawIndex index;
   bool undirected;
   Few<CSR> csrs;
-  int num_loops;
+  int num_loops, sorted_row = -1;
 };
 
 // See egat_kernels/backends/sorted_plan.py.

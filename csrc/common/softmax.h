@@ -91,15 +91,16 @@ EGAT_FN void softmax_row(const Softmax& p, int row, int head, const Team& team) 
   const V inverse = Lane<V>(1) / (team.sum(total) + loop_weight);
   loop_weight *= inverse;
 
+  const auto scaled = [&](int edge, V weight) { return p.scale ? weight * p.scale.load<V>(edge, head) : weight; };
   const auto store = [&](int edge, V weight) {
     p.weight.store(edge, head, weight);
-    if (p.scale) p.scaled_weight.store(edge, head, weight * p.scale.load<V>(edge, head));
+    if (p.scale) p.scaled_weight.store(edge, head, scaled(edge, weight));
   };
-  const V loop_share = loop_weight * in.share();
+  const V loop_share = in.has_loop() ? scaled(in.loop(), loop_weight) * in.share() : V{};
   for (int k = first; k < in.edges.end; k += team.size) {
     const V weight = p.weight.load<V>(perm[k], head) * inverse;
     store(perm[k], weight);
-    if (p.edge_weight) p.edge_weight.store(perm[k], head, weight + loop_share);
+    if (p.edge_weight) p.edge_weight.store(perm[k], head, scaled(perm[k], weight) + loop_share);
   }
   team.sync();  // Every thread has read the loop's logit, which its weight may overwrite.
   if (in.has_loop() && team.rank == 0) store(in.loop(), loop_weight);
@@ -111,8 +112,8 @@ EGAT_FN void softmax_row(const SoftmaxGrad& p, int row, int head, const Team& te
   const int32_t* perm = p.logits.rows.perm;
   const int first = in.edges.begin + team.rank;
   const bool mean = p.logits.loop_fill == LoopFill::mean;
-  const auto grad_of_weight = [&](int edge) {
-    const V grad = p.grad_scaled_weight.load<V>(edge, head);
+  const auto grad_of_weight = [&](int edge, V edge_grad) {
+    const V grad = p.grad_scaled_weight.load<V>(edge, head) + edge_grad;
     return (p.scale ? grad * p.scale.load<V>(edge, head) : grad) + p.grad_weight.load_or_zero<V>(edge, head);
   };
 
@@ -120,7 +121,7 @@ EGAT_FN void softmax_row(const SoftmaxGrad& p, int row, int head, const Team& te
   V delta{}, edge_score_sum{}, edge_grad_sum{};
   for (int k = first; k < in.edges.end; k += team.size) {
     const int edge = perm[k];
-    const V edge_grad = p.grad_edge_weight.load_or_zero<V>(edge, head), grad = grad_of_weight(edge) + edge_grad;
+    const V edge_grad = p.grad_edge_weight.load_or_zero<V>(edge, head), grad = grad_of_weight(edge, edge_grad);
     p.grad_logit.store(edge, head, grad);
     delta += p.weight.load<V>(edge, head) * grad;
     edge_grad_sum += edge_grad;
@@ -132,7 +133,7 @@ EGAT_FN void softmax_row(const SoftmaxGrad& p, int row, int head, const Team& te
   V loop_grad{};
   if (in.has_loop()) {
     const V weight = p.weight.load<V>(in.loop(), head);
-    const V grad = grad_of_weight(in.loop()) + (mean ? edge_grad_sum * in.share() : V{});
+    const V grad = grad_of_weight(in.loop(), mean ? edge_grad_sum * in.share() : V{});
     delta += weight * grad;
     loop_grad = weight * (grad - delta) * leaky_rate(in.loop_score(edge_score_sum), in.slope);
     if (team.rank == 0) p.grad_logit.store(in.loop(), head, loop_grad);

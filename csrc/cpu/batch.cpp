@@ -20,6 +20,7 @@ __attribute__((noinline)) void run_panel(const SpMM& call, const Batch& batch, c
   const V slope = splat<V>(p.slope);
   const auto message = [&](V x, V y) EGAT_INLINE { return Policy::message(x, y, slope); };
   const auto scored = [&](V x, V y) EGAT_INLINE { return Policy::scored(x, y, slope); };
+  const auto combine = [](V total, V message) EGAT_INLINE { return Policy::combine(total, message); };
   const bool add_dots = panel.offset > 0 || p.accumulate_dots;
   A* chunk_sums = static_cast<A*>(batch.chunk_sums);
 
@@ -29,6 +30,8 @@ __attribute__((noinline)) void run_panel(const SpMM& call, const Batch& batch, c
       const int64_t offset = int64_t(head) * p.x.width + panel.offset;
       const A* weight = p.weight ? p.weight.at<A>(0, head) : kOnes;
       Band sum = Band::zero(), y = sum, against = sum;
+      if (Policy::kStart != 0 && (member.end > begin || member.slots.size()))
+        sum = sum.map([](V) EGAT_INLINE { return splat<V>(Policy::kStart); });
       if constexpr (Policy::kUsesY) against = y = Band::load(p.y.row<T>(member.row) + offset, panel);
       if constexpr (Policy::kUsesAtt) against = Band::load(p.att.row<A>(0) + offset, panel);
 
@@ -36,17 +39,27 @@ __attribute__((noinline)) void run_panel(const SpMM& call, const Batch& batch, c
         const int edge = batch.edge[i];
         Band::prefetch(static_cast<const T*>(batch.x[i + kAhead]) + offset);
         Band x = Band::load(static_cast<const T*>(batch.x[i]) + offset, panel);
-        if (p.z) x = x + Band::load(p.z.row<T>(p.z_row(edge)) + offset, panel);
-        if constexpr (Policy::kSums) sum = sum + x.map(y, message) * (weight + edge * weight_stride);
+        const auto z = [&]() EGAT_INLINE {
+          if constexpr (!Policy::kHasHeads) Band::prefetch(p.z.row<T>(p.z_row(batch.edge[i + kAhead])) + offset);
+          return Band::load(p.z.row<T>(p.z_row(edge)) + offset, panel);
+        };
+        if constexpr (Policy::kIsGate)
+          x = x.map([](V x, V y, V z) EGAT_INLINE { return Policy::gated(x, y, z); }, y, z());
+        else if (p.z) x = x + z();
+        if constexpr (Policy::kSums) {
+          const Band term = x.map(message, y) * (weight + edge * weight_stride);
+          if (Policy::kIsGate && p.terms) term.store(p.terms.row<T>(edge) + offset, panel);
+          sum = sum.map(combine, term);
+        }
         if constexpr (Policy::kDots) {
-          const PerHead dot = x.map(y, scored).dot(against, fresh);
+          const PerHead dot = x.map(scored, y).dot(against, fresh);
           p.dots.store(edge, head, add_dots ? dot + p.dots.load<PerHead>(edge, head) : dot);
         }
       }
 
       if constexpr (Policy::kSums) {
         for (int slot = member.slots.begin; slot < member.slots.end; ++slot)
-          sum = sum + Band::load(chunk_sums + slot * row_size + offset, panel);
+          sum = sum.map(combine, Band::load(chunk_sums + slot * row_size + offset, panel));
         if (batch.slot >= 0) sum.store(chunk_sums + batch.slot * row_size + offset, panel);
         else sum.store(p.out.row<T>(member.row) + offset, panel);
       }
@@ -58,7 +71,8 @@ template <class T, class Policy>
 BatchRunner runner(int width) {
   return [panels = Panels<T>(width)](const SpMM& p, Batch& batch) {
     std::fill_n(batch.x + batch.edges, kAhead, batch.edges ? batch.x[0] : nullptr);
-    panels.each_band(p.x.heads, [&](auto band, const Panel& panel, Range heads) {
+    std::fill_n(batch.edge + batch.edges, kAhead, batch.edges ? batch.edge[0] : 0);
+    panels.template each_band<Policy::kHasHeads>(p.x.heads, [&](auto band, const Panel& panel, Range heads) {
       run_panel<T, Policy, typename decltype(band)::type>(p, batch, panel, heads);
     });
   };

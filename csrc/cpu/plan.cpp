@@ -1,5 +1,6 @@
 // Checks indices and builds their CSRs, with a stable counting sort.
 #include <array>
+#include <numeric>
 
 #include "cpu_only.h"
 #include "parallel.h"
@@ -13,14 +14,17 @@ template <class Int>
 struct Sorter {
   CSR out;
   const Int *index, *other;
+  bool is_sorted;
   int edges, slices;
   size_t stride;    // It leaves a cache line between two slices' histograms.
   int32_t* counts;  // A slice has one for each row, one for the dropped ids, and two flags.
 
-  Sorter(const CSR& out, const Int* index, const Int* other, int edges, int threads, const Context& context)
+  Sorter(const CSR& out, const Int* index, const Int* other, bool is_sorted, int edges, int threads,
+         const Context& context)
       : out(out),
         index(index),
         other(other),
+        is_sorted(is_sorted),
         edges(edges),
         slices(std::clamp<int64_t>(out.nnz / std::max<int64_t>(out.num_rows, kGrain / 2), 1, threads)),
         stride(size_t(out.num_rows) + 3 + 16),
@@ -86,7 +90,8 @@ struct Sorter {
   }
 
   void place(int slice) const {
-    if (!out_of_range())
+    if (is_sorted) std::iota(out.perm + span(slice).begin, out.perm + span(slice).end, span(slice).begin);
+    else if (!out_of_range())
       each_id(slice, [cursor = histogram(slice), perm = out.perm](int id, int bin) { perm[cursor[bin]++] = id; });
   }
 
@@ -133,9 +138,11 @@ PlanStats plan(const Plan& p, const Context& context) {
   PlanStats stats;
   with_index(p.index, [&](auto src) {
     const decltype(src) dst = p.csrs.size == 2 ? src + edges : nullptr;
-    const Sorter by_src(csrs[0], src, dst, edges, threads, context);
-    stats = p.csrs.size == 2 ? sort_all(std::array{by_src, Sorter(csrs[1], dst, src, edges, threads, context)}, context)
-                             : sort_all(std::array{by_src}, context);
+    const auto by = [&](int row, auto index, auto other) {
+      return Sorter(csrs[row], index, other, row == p.sorted_row, edges, threads, context);
+    };
+    stats = p.csrs.size == 2 ? sort_all(std::array{by(0, src, dst), by(1, dst, src)}, context)
+                             : sort_all(std::array{by(0, src, dst)}, context);
   });
   return stats;
 }

@@ -111,11 +111,11 @@ struct Band {
     egat::Tile<Lane<V>, Tile::kLanes, G * Tile::kVectors>::prefetch(from);
   }
 
-  // fn(mine, other's), vector by vector.
-  template <class Fn>
-  EGAT_FN Band map(const Band& other, Fn&& fn) const {
+  // fn(mine, the others'), vector by vector.
+  template <class Fn, class... Others>
+  EGAT_FN Band map(Fn&& fn, const Others&... others) const {
     return of([&](int g) EGAT_INLINE {
-      return Tile::of([&](int i) EGAT_INLINE { return fn(head[g].v[i], other.head[g].v[i]); });
+      return Tile::of([&](int i) EGAT_INLINE { return fn(head[g].v[i], others.head[g].v[i]...); });
     });
   }
   EGAT_FN Band operator+(const Band& other) const {
@@ -176,11 +176,12 @@ class Panels {
   }
 
   // Calls fn(Tag<Band>, panel, range) until the ranges cover every panel of `heads` heads.
-  template <class Fn>
+  template <bool Banded = true, class Fn>
   EGAT_FN void each_band(int heads, Fn&& fn) const {
     each([&](auto tag, const Panel& panel) {
       using Tile = typename decltype(tag)::type;
-      constexpr int fit = 8 / Tile::kVectors, G = !kCommon || Tile::kLanes < 8 ? 1 : fit >= 4 ? 4 : fit >= 2 ? 2 : 1;
+      constexpr int fit = Banded && kCommon && Tile::kLanes >= 8 ? 8 / Tile::kVectors : 1;
+      constexpr int G = fit >= 4 ? 4 : fit >= 2 ? 2 : 1;
       const int banded = G > 1 ? heads / G * G : 0;
       if (banded) fn(Tag<Band<Tile, G>>{}, panel, Range{0, banded});
       if (banded < heads) fn(Tag<Band<Tile, 1>>{}, panel, Range{banded, heads});

@@ -17,7 +17,7 @@ void spmm(const SpMM& p, const Context& context) {
   const PreparedSpMM step = prepare_hubs(p, context);
   const Layout layout = row_layout(p.x);
   const int64_t threads = int64_t(p.rows.num_rows) * p.x.heads * layout.lanes;
-  with_vector({p.x, p.y, p.z, p.out}, [&](auto type, auto vector) {
+  with_vector({p.x, p.y, p.z, p.out, p.terms}, [&](auto type, auto vector) {
     with_policy(p, [&](auto policy) {
       using Policy = typename decltype(policy)::type;
       if constexpr (Policy::kSums)

@@ -36,7 +36,7 @@ PreparedSpMM prepare_hubs(const SpMM& p, const Context& context) {
   PreparedSpMM step{p, sum_hubs(), nullptr};
   if (!p) return step;
   if (p.out) step.chunk_sums = context.scratch<float>(step.hubs.num_slots(p.rows) * p.x.row_size());
-  with_vector({p.x, p.y, p.z, p.att}, [&](auto type, auto vector) {
+  with_vector({p.x, p.y, p.z, p.att, p.terms}, [&](auto type, auto vector) {
     with_policy(p, [&](auto policy) {
       using Policy = typename decltype(policy)::type;
       launch(context, slot_threads(step), kRowThreads, EGAT_INSTANCE(chunks_kernel, Policy), step, row_layout(p.x));

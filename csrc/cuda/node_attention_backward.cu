@@ -16,7 +16,7 @@ __global__ void __launch_bounds__(kRowThreads, 4)
     softmax_row<float>(softmax, task.number, task.head, task.lanes);
   if (!query_sum.p) return;
   task.lanes.sync();
-  if (query_sum.p.gatv2) spmm_row<T, V, Gatv2Policy<true>>(query_sum, task, layout);
+  if (query_sum.p.message == Message::gatv2) spmm_row<T, V, Gatv2Policy<true>>(query_sum, task, layout);
   else spmm_row<T, V, DotPolicy<true, false>>(query_sum, task, layout);
 }
 

@@ -14,7 +14,7 @@ __global__ void __launch_bounds__(kRowThreads, 4)
   if (task.number >= rows.num_rows) return;
   if (!sum.hubs.contains(rows, rows.row(task.number))) {
     if (logits.p) {
-      if (logits.p.gatv2) spmm_row<T, V, Gatv2Policy<false>>(logits, task, layout);
+      if (logits.p.message == Message::gatv2) spmm_row<T, V, Gatv2Policy<false>>(logits, task, layout);
       else spmm_row<T, V, DotPolicy<false, true>>(logits, task, layout);
       task.lanes.sync();
     }

@@ -37,6 +37,14 @@ PreparedSpMM prepare_hubs(const SpMM&, const Context&);
 // Writes only the hubs' rows of a weighted sum.
 void spmm_hubs(const SpMM&, const Context&);
 
+template <class Policy>
+__device__ __forceinline__ Fragment<kRowChannels> start_of(int count) {
+  Fragment<kRowChannels> total;
+#pragma unroll
+  for (int i = 0; i < kRowChannels; ++i) total.channel[i] = count > 0 ? Policy::kStart : 0.0f;
+  return total;
+}
+
 // Walks the given positions of a row, then its virtual loop if `with_loop`. It stores the dots, and returns the sum.
 template <class T, int V, class Policy>
 __device__ __forceinline__ Fragment<kRowChannels> walk_edges(const SpMM& p, const RowTask& task, int row,
@@ -47,7 +55,7 @@ __device__ __forceinline__ Fragment<kRowChannels> walk_edges(const SpMM& p, cons
   const Place<kRowChannels, V> place(layout, task.head, panel, task.lanes.rank);
   const int count = positions.size() + with_loop;
   const float slope = p.slope;
-  Row sum{}, y{}, att{};
+  Row sum = start_of<Policy>(count), y{}, att{};
   if constexpr (Policy::kUsesY) y = place.load(p.y.row<T>(row), count > 0);
   if constexpr (Policy::kUsesAtt) att = place.load(p.att.row<float>(0));
 
@@ -67,11 +75,25 @@ __device__ __forceinline__ Fragment<kRowChannels> walk_edges(const SpMM& p, cons
 #pragma unroll
     for (int j = 0; j < kInFlight; ++j) {
       if (first + j >= count) break;
-      if (p.z) x[j].add(place.load(p.z.row<T>(p.z_row(edge[j]))), 1.0f);
+      if constexpr (Policy::kIsGate) {
+        const Row z = place.load(p.z.row<T>(p.z_row(edge[j])));
+#pragma unroll
+        for (int i = 0; i < kRowChannels; ++i)
+          x[j].channel[i] = Policy::gated(x[j].channel[i], y.channel[i], z.channel[i]);
+        if (p.terms) {
+          Row term = x[j];
+          term.scale(weight[j]);
+          place.store(p.terms.row<T>(edge[j]), term);
+        }
+      } else if (p.z) {
+        x[j].add(place.load(p.z.row<T>(p.z_row(edge[j]))), 1.0f);
+      }
       float dot = 0;
 #pragma unroll
       for (int i = 0; i < kRowChannels; ++i) {
-        if (Policy::kSums) sum.channel[i] += weight[j] * Policy::message(x[j].channel[i], y.channel[i], slope);
+        if (Policy::kSums)
+          sum.channel[i] =
+              Policy::combine(sum.channel[i], weight[j] * Policy::message(x[j].channel[i], y.channel[i], slope));
         if (Policy::kDots)
           dot += Policy::scored(x[j].channel[i], y.channel[i], slope) * (Policy::kUsesAtt ? att : y).channel[i];
       }
@@ -86,16 +108,19 @@ __device__ __forceinline__ Fragment<kRowChannels> walk_edges(const SpMM& p, cons
   return sum;
 }
 
-template <class T, int V>
+template <class T, int V, class Policy = BasePolicy>
 __device__ __forceinline__ void add_chunk_sums(const PreparedSpMM& step, const RowTask& task, int row,
                                                const Layout& layout) {
   const Range slots = step.hubs.slots(step.p.rows.row(row));
   for (int panel = 0; panel < layout.panels; ++panel) {
     const Place<kRowChannels, V> place(layout, task.head, panel, task.lanes.rank);
-    Fragment<kRowChannels> sum{};
+    auto sum = start_of<Policy>(slots.size());
 #pragma unroll 4
-    for (int slot = slots.begin; slot < slots.end; ++slot)
-      sum.add(place.load(step.chunk_sums + slot * step.p.x.row_size()), 1.0f);
+    for (int slot = slots.begin; slot < slots.end; ++slot) {
+      const auto part = place.load(step.chunk_sums + slot * step.p.x.row_size());
+#pragma unroll
+      for (int i = 0; i < kRowChannels; ++i) sum.channel[i] = Policy::combine(sum.channel[i], part.channel[i]);
+    }
     place.store(step.p.out.row<T>(row), sum);
   }
 }
@@ -106,7 +131,7 @@ __device__ __forceinline__ void spmm_row(const PreparedSpMM& step, const RowTask
   const int row = task.number;
   const Range positions = p.rows.row(row);
   if (step.hubs.contains(p.rows, positions)) {
-    if constexpr (Policy::kSums) add_chunk_sums<T, V>(step, task, row, layout);
+    if constexpr (Policy::kSums) add_chunk_sums<T, V, Policy>(step, task, row, layout);
     return;
   }
   for (int panel = 0; panel < layout.panels; ++panel) {

@@ -7,7 +7,8 @@ from collections.abc import Callable
 
 import torch
 
-from .interface import Backend, BackendUnavailable
+from ..internals import running_transform
+from .interface import Backend, BackendUnavailable, require_fallback
 from .native import CpuBackend, CudaBackend
 
 NAMES = ("fused", "cpu", "cuda", "triton", "pyg")
@@ -33,18 +34,33 @@ def check_name(backend: str) -> str:
 
 @functools.cache
 def get_backend(backend: str, device: torch.device) -> Backend:
+    if backend == "fused":
+        backend = kernels_for(backend, device, torch.float32)
     try:
         return FACTORIES[backend](device)
     except BackendUnavailable as error:
         raise BackendUnavailable(f"backend={backend!r} cannot run: {error}") from error
 
 
+def kernels_for(backend: str, device: torch.device, dtype: torch.dtype) -> str:
+    """The kernel back end that ``backend`` means for such tensors. If none can run, the error says why."""
+    reasons = []
+    for name in FASTEST_FIRST.get(device.type, ()) if backend == "fused" else (backend,):
+        try:
+            get_backend(name, device)
+            if dtype == torch.float64 and name != "cpu":
+                raise BackendUnavailable(f"backend={name!r} cannot run: it has no float64 kernels")
+            return name
+        except BackendUnavailable as error:
+            reasons.append(str(error))
+    raise BackendUnavailable("; ".join(reasons) or f"there are no kernels for {device.type} tensors")
+
+
 @functools.cache
 def fastest_backend(device: torch.device) -> Backend | None:
     """The kernel back end that ``"fused"`` prefers on this device, if any can run."""
-    for name in FASTEST_FIRST.get(device.type, ()):
-        with contextlib.suppress(BackendUnavailable):
-            return get_backend(name, device)
+    with contextlib.suppress(BackendUnavailable):
+        return get_backend("fused", device)
     return None
 
 
@@ -56,31 +72,28 @@ def cpu_backend(device: torch.device) -> CpuBackend | None:
 
 @functools.cache
 def _resolve(backend: str, device: torch.device, dtype: torch.dtype) -> str:
-    if check_name(backend) == "pyg":
+    if check_name(backend) == "pyg" or device.type == "meta":  # There the ops give shapes, and no kernel runs.
         return backend
-    if device.type == "meta":  # The ops give shapes there, and no kernel runs.
-        return "cpu" if backend == "fused" else backend
-    reasons = []
-    for name in FASTEST_FIRST.get(device.type, ()) if backend == "fused" else (backend,):
-        try:
-            get_backend(name, device)
-            if dtype == torch.float64 and name != "cpu":
-                raise BackendUnavailable(f"backend={name!r} cannot run: it has no float64 kernels")
-            return name
-        except BackendUnavailable as error:
-            if backend != "fused":
-                raise
-            reasons.append(str(error))
-    warnings.warn(
-        f"No fused kernel can run on {device}, so the slower pyg back end does. " + "; ".join(reasons), stacklevel=2
-    )
-    return "pyg"
+    try:
+        kernels_for(backend, device, dtype)
+    except BackendUnavailable as error:
+        if backend != "fused":
+            raise
+        warnings.warn(f"No fused kernel can run on {device}, so the slower pyg back end does: {error}", stacklevel=2)
+        return "pyg"
+    return backend
 
 
 @torch.compiler.assume_constant_result
-def resolve(backend: str, device: torch.device, dtype: torch.dtype) -> str:
-    """The back end that ``backend`` means for such tensors: never ``"fused"``, and known to be able to run."""
-    return _resolve(backend, device, dtype)
+def resolve(backend: str, device: torch.device, dtype: torch.dtype, unsupported: str | None = None) -> str:
+    """``backend`` if it can serve this call, else for ``"fused"`` ``"pyg"``. A named kernel back end raises instead.
+
+    ``unsupported`` names something about the call for which there is no kernel.
+    """
+    if (unsupported := unsupported or running_transform()) is None:
+        return _resolve(backend, device, dtype)
+    require_fallback(check_name(backend), unsupported)
+    return "pyg"
 
 
 def available_backends() -> list[str]:

@@ -23,6 +23,19 @@ class BackendUnavailable(RuntimeError):
     """A back end that was asked for by name cannot run here."""
 
 
+def require_fallback(backend: str, unsupported: str) -> None:
+    """Refuses to leave the kernels, if they were asked for by name."""
+    if backend not in ("fused", "pyg"):
+        raise NotImplementedError(
+            f"backend={backend!r} has no kernel for {unsupported}; backend='fused' runs plain PyTorch for it"
+        )
+
+
+def means_cpu(backend: str, device: torch.device) -> bool:
+    """Whether this name stands for the CPU's kernels."""
+    return backend == "cpu" or (backend == "fused" and device.type != "cuda")
+
+
 def acc_dtype(dtype: torch.dtype) -> torch.dtype:
     """The dtype in which features of this dtype are summed."""
     return torch.float64 if dtype == torch.float64 else torch.float32
@@ -78,7 +91,7 @@ class FakeBackend(Backend):
 
     def __init__(self, device: torch.device, name: str = "") -> None:
         super().__init__(device)
-        self.saves_order = name == "cpu"
+        self.saves_order = means_cpu(name, device)
 
     def plan(self, params: Plan) -> PlanStats:
         return PlanStats(True, True, [csr.max_degree for csr in params.csrs])

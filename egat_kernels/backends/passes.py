@@ -38,6 +38,14 @@ class LoopFill(IntEnum):
     GIVEN = 2  # edge_score has M rows
 
 
+class Reduce(IntEnum):
+    """What aggregation makes of a row's messages, channel by channel."""
+
+    SUM = 0
+    MAX = 1  # 0 if there are none
+    TIES = 2  # how many equal the row of `maxima`
+
+
 class Activation(IntEnum):
     IDENTITY = 0
     RELU = 1
@@ -100,7 +108,7 @@ class NodeAttention:
     out: Tensor | None = None
     weight: Tensor  # [M, H]: the softmax
     scaled_weight: Tensor | None = None  # [M, H]: weight · scale, needed with `scale`
-    edge_weight: Tensor | None = None  # [nnz, H]: weight, plus with MEAN an equal share of the virtual loop's
+    edge_weight: Tensor | None = None  # [nnz, H]: weight · scale, plus with MEAN an equal share of the virtual loop's
 
 
 @dataclass(slots=True, kw_only=True)
@@ -178,23 +186,33 @@ class LineAttentionGrad:
 
 @dataclass(slots=True, kw_only=True)
 class Aggregate:
-    """``out[i] = Σ weight · x[j]`` over the edges ``j → i``, virtual loops included."""
+    """``out[i] = Σ weight · x[j]`` over the edges ``j → i``, virtual loops included.
+
+    With an ``edge_term``, ``ReLU(x[j] + edge_term)`` takes the place of ``x[j]``, and ``weight`` gets no gradient.
+    Only a sum has a weight, an edge term or virtual loops.
+    """
 
     src: CSR
     dst: CSR
     heads: int = 1
     num_loops: int = 0
+    reduce: Reduce = Reduce.SUM
     x: Tensor
     weight: Tensor | None  # [M, H]; None for ones
+    edge_term: Tensor | None = None  # [M, H·C]
+    maxima: Tensor | None = None  # the result of MAX, which TIES and MAX's backward pass read
     out: Tensor | None = None  # output
 
 
 @dataclass(slots=True, kw_only=True)
 class AggregateGrad:
+    """With MAX, every message that equals its row's maximum gets the whole of ``grad_out``."""
+
     forward: Aggregate
     grad_out: Tensor
     grad_x: Tensor  # output
     grad_weight: Tensor | None = None  # output
+    grad_edge_term: Tensor | None = None  # output
 
 
 @dataclass(slots=True, kw_only=True)
@@ -233,6 +251,7 @@ class Plan:
     index: Tensor  # [1 or 2, E], contiguous, int32 or int64, unchecked
     undirected: bool
     num_loops: int  # how many virtual loops each `index` lists
+    sorted_row: int = -1  # a row of a directed graph's `index` that is known to ascend, and so is not sorted
     csrs: list[CSR]  # outputs
 
 

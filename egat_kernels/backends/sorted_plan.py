@@ -34,7 +34,13 @@ def plan_by_sorting(
     blocks = min(max(nnz, *(csr.num_rows for csr in plan.csrs)) // ITEMS_PER_BLOCK + 1, MAX_BLOCKS)
     keys, stats = backend.empty((count * nnz,), torch.int32), backend.empty((blocks, 4), torch.int32)
     write_keys(PlanSort(plan=plan, keys=keys, stats=stats))
-    keys, order = keys.sort(stable=True)
+    if plan.sorted_row < 0:
+        keys, order = keys.sort(stable=True)
+    else:
+        order, first = torch.arange(count * nnz, device=keys.device), (1 - plan.sorted_row) * nnz
+        rest = slice(first, first + nnz)
+        keys[rest], places = keys[rest].sort(stable=True)
+        order[rest] = places.add_(first)
     write_rows(PlanSort(plan=plan, keys=keys, order=order, stats=stats))
     out_of_range, has_loops, *max_degrees = stats.cpu().amax(0).tolist()  # This waits for the device.
     return PlanStats(not out_of_range, bool(has_loops), max_degrees[:count])

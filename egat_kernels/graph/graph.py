@@ -7,12 +7,28 @@ from typing import Any, TypeVar, cast
 
 import torch
 from torch import Tensor
+from torch_geometric import EdgeIndex
 
 from ..backends.csr import CSR
-from ..checks import INDEX_DTYPES, check_count, check_tensor
+from ..checks import INDEX_DTYPES, check_count, check_tensor, known
+from ..internals import running_transform
 from . import planning
+from .sparse import SparseMatrix, is_sparse
 
 T = TypeVar("T")
+
+
+def _plan(edge_index: Tensor, num_nodes: int | tuple[int, int], undirected: bool, sorted_row: int = -1) -> list[CSR]:
+    check_tensor("edge_index", edge_index, (2, "E"), INDEX_DTYPES)
+    num_src, num_dst = num_nodes if isinstance(num_nodes, (tuple, list)) else (num_nodes, num_nodes)
+    num_src, num_dst = check_count("num_nodes", num_src, 0), check_count("num_nodes", num_dst, 0)
+    if known(num_src) > planning.MAX_NODES or known(num_dst) > planning.MAX_NODES:
+        raise ValueError(f"num_nodes must be at most {planning.MAX_NODES}; got {num_nodes}")
+    if known(edge_index.shape[1]) > planning.MAX_EDGES:
+        raise ValueError(f"edge_index must have at most {planning.MAX_EDGES} edges; got {edge_index.shape[1]}")
+    if undirected and known(num_src) != known(num_dst):
+        raise ValueError(f"an undirected graph needs a single num_nodes; got {num_nodes}")
+    return planning.plan(edge_index, [num_src, num_dst], undirected, "edge_index", -1 if undirected else sorted_row)
 
 
 class Graph:
@@ -37,16 +53,7 @@ class Graph:
         num_relations: int | None = None,
         undirected: bool = False,
     ) -> None:
-        check_tensor("edge_index", edge_index, (2, "E"), INDEX_DTYPES)
-        num_src, num_dst = num_nodes if isinstance(num_nodes, (tuple, list)) else (num_nodes, num_nodes)
-        num_src, num_dst = check_count("num_nodes", num_src, 0), check_count("num_nodes", num_dst, 0)
-        if num_src > planning.MAX_NODES or num_dst > planning.MAX_NODES:
-            raise ValueError(f"num_nodes must be at most {planning.MAX_NODES}; got {num_nodes}")
-        if edge_index.shape[1] > planning.MAX_EDGES:
-            raise ValueError(f"edge_index must have at most {planning.MAX_EDGES} edges; got {edge_index.shape[1]}")
-        if undirected and num_src != num_dst:
-            raise ValueError(f"an undirected graph needs a single num_nodes; got {num_nodes}")
-        src, dst = planning.plan(edge_index, [num_src, num_dst], undirected, "edge_index")
+        src, dst = _plan(edge_index, num_nodes, undirected)
         self._fill(
             undirected,
             src,
@@ -59,13 +66,14 @@ class Graph:
         self.edge_type = None if relation is None else relation.index
         self.cache: dict[str, object] = {}  # What layers derive from the structure, for their next call.
         self.node_types: object = None  # QAGNNConv.plan keeps its result here.
+        self.matrix: SparseMatrix | None = None  # A layer that was called with a sparse matrix keeps it here.
         return self
 
     def with_types(self, edge_type: Tensor | None, num_relations: int | None = None) -> Graph:
         """The same edges with other relation types, or with none."""
         relation = None if edge_type is None else _by_type(edge_type, num_relations, self.num_edges, self.dst)
-        graph = object.__new__(Graph)._fill(self.undirected, self.src, self.dst, relation)
-        graph.cache, graph.node_types = self.cache, self.node_types
+        graph = from_csrs(self.undirected, self.src, self.dst, relation)
+        graph.cache, graph.node_types, graph.matrix = self.cache, self.node_types, self.matrix
         return graph
 
     def to(self, device: torch.device | str | int, non_blocking: bool = False) -> Graph:
@@ -80,7 +88,7 @@ class Graph:
             return CSR(index, rowptr, perm, csr.max_degree, csr.has_loops)
 
         relation = None if self.relation is None else move(self.relation)
-        return object.__new__(Graph)._fill(self.undirected, move(self.src), move(self.dst), relation)
+        return from_csrs(self.undirected, move(self.src), move(self.dst), relation)
 
     def __getstate__(self) -> dict[str, Any]:
         # The cache can hold tensors that belong on the host, and `map_location` would move them with the rest.
@@ -117,11 +125,29 @@ class Graph:
         return f"Graph({fields}, undirected={self.undirected}, device='{self.device}')"
 
 
+def from_csrs(undirected: bool, src: CSR, dst: CSR, relation: CSR | None = None) -> Graph:
+    return object.__new__(Graph)._fill(undirected, src, dst, relation)
+
+
+def _from_matrix(edge_index: Any, size: tuple[int, int], device: torch.device, undirected: bool) -> Graph:
+    matrix = SparseMatrix.of(edge_index)
+    if matrix.num_nodes != size:
+        raise ValueError(
+            f"a sparse edge_index must have a row per destination and a column per source, {size[::-1]}; "
+            f"got {matrix.num_nodes[::-1]}"
+        )
+    check_tensor("edge_index", matrix.edge_index, (2, "E"), INDEX_DTYPES, device)
+    src, dst = _plan(matrix.edge_index, size, undirected, matrix.major if matrix.is_sorted else -1)
+    graph = from_csrs(undirected, src, dst)
+    graph.matrix = matrix
+    return graph
+
+
 def _by_type(edge_type: Tensor, num_relations: int | None, num_edges: int, dst: CSR) -> CSR:
     check_tensor("edge_type", edge_type, (num_edges,), INDEX_DTYPES, dst.rowptr.device)
     if num_relations is None:
         num_relations = max(int(edge_type.max()), 0) + 1 if num_edges else 0
-    if (num_relations := check_count("num_relations", num_relations, 0)) > planning.MAX_NODES:
+    if known(num_relations := check_count("num_relations", num_relations, 0)) > planning.MAX_NODES:
         raise ValueError(f"edge_type may have at most {planning.MAX_NODES} types; got {num_relations}")
     return planning.group_by(edge_type, num_relations, "edge_type")
 
@@ -133,7 +159,7 @@ def derive(graph: Graph, name: str, compute: Callable[[], T], typed: bool = Fals
     entry = cast(tuple[Tensor | None, T] | None, graph.cache.get(name))
     if entry is not None and entry[0] is types:
         return entry[1]
-    if torch.compiler.is_compiling():
+    if torch.compiler.is_compiling() or running_transform():
         return compute()
     with torch.inference_mode(False):  # a later call may need gradients, and autograd cannot save inference tensors
         value = compute()
@@ -144,13 +170,16 @@ def derive(graph: Graph, name: str, compute: Callable[[], T], typed: bool = Fals
 def as_graph(
     edge_index: Tensor | Graph, size: tuple[int, int], device: torch.device, undirected: bool = False
 ) -> Graph:
-    """Plans a plain ``edge_index``, or checks that a Graph fits features of this size on this device."""
+    """Plans plain edges or a sparse matrix, or checks that a Graph fits features of this size on this device."""
     if not isinstance(edge_index, Graph):
+        if is_sparse(edge_index):
+            return _from_matrix(edge_index, size, device, undirected)
+        edge_index = edge_index.as_tensor() if isinstance(edge_index, EdgeIndex) else edge_index
         check_tensor("edge_index", edge_index, (2, "E"), INDEX_DTYPES, device)
         return Graph(edge_index, size, undirected=undirected)
     if edge_index.device != device:
         raise ValueError(f"edge_index is a Graph on {edge_index.device}, but x is on {device}; use Graph.to")
-    if edge_index.num_nodes != size:
+    if any(known(a) != known(b) for a, b in zip(edge_index.num_nodes, size, strict=True)):
         raise ValueError(
             f"edge_index is a Graph of {edge_index.num_nodes} (source, destination) nodes, but x has {size}"
         )
@@ -163,16 +192,16 @@ def as_graph(
 
 def match_edge_rows(graph: Graph, rows: int, edge_type: Tensor | None) -> Graph:
     """The graph, typed exactly if ``edge_attr``, with its ``rows`` rows, is a relation table."""
+    count, relations = known(rows), known(graph.num_relations)
     if edge_type is not None:
-        planned = edge_type is graph.edge_type and rows == graph.num_relations
-        return graph if planned else graph.with_types(edge_type, rows)
-    is_table = graph.num_relations is not None and rows == graph.num_relations
-    if rows != graph.num_edges:
+        return graph if edge_type is graph.edge_type and count == relations else graph.with_types(edge_type, rows)
+    is_table = relations is not None and count == relations
+    if count != known(graph.num_edges):
         if is_table:
             return graph
         table = "" if graph.num_relations is None else f" or per relation ({graph.num_relations})"
         raise ValueError(f"edge_attr must have a row per edge ({graph.num_edges}){table}; got {rows} rows")
-    if is_table and rows > 1:
+    if is_table and count > 1:
         raise ValueError(
             f"edge_attr is ambiguous: the Graph has {rows} edges and {rows} relations. Pass "
             "edge_type=graph.edge_type for a relation table, or graph.with_types(None) for a row per edge"

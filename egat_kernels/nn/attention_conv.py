@@ -1,4 +1,4 @@
-"""What ``GATConv`` and ``GATv2Conv`` share: edge features of added loops, dropout, and the output."""
+"""What ``GATConv``, ``GATv2Conv`` and ``TransformerConv`` share: edge features, dropout, and the output."""
 
 from typing import Any
 
@@ -14,32 +14,20 @@ from ..graph.graph import Graph, derive
 from ..ops.aggregate import AggregateInputs, aggregate
 from ..ops.modules import is_plain_linear
 from ..ops.products import project
-from .drop_in import DropIn, Messages, add, check_features
+from .drop_in import DropIn, add
+from .inputs import check_rows
+from .messages import Messages
 
 LINEAR_FILLS = ("mean", "add", "sum")
 FILLS = (*LINEAR_FILLS, "min", "max", "amin", "amax", "mul", "any")
-Features = Tensor | tuple[Tensor, Tensor | None]
-Output = Tensor | tuple[Tensor, tuple[Tensor, Tensor]]
+Output = Tensor | tuple[Tensor, Any]
 
 
 class AttentionConv(DropIn):
-    def _check_nodes(self, x: Features, linears: tuple[Any, Any], weight: Tensor) -> tuple[Tensor, Tensor | None]:
-        """The features of the nodes in ``edge_index[0]`` and in ``edge_index[1]``."""
-        if not isinstance(x, (tuple, list)):
-            for linear in linears[: 1 + (linears[1] is not linears[0])]:
-                check_features("x", x, getattr(linear, "in_channels", -1), weight)
-            return x, x
-        if len(x) != 2:
-            raise ValueError(f"x must be a tensor or a (source, destination) pair; got {len(x)} items")
-        for side, features in enumerate(x):
-            if side == 0 or features is not None:
-                check_features(f"x[{side}]", features, getattr(linears[side], "in_channels", -1), weight)  # type: ignore[arg-type]
-        return x[0], x[1]
-
-    def _check_edges(self, edge_attr: Any, graph: Graph, weight: Tensor) -> Tensor:
+    def _check_edges(self, edge_attr: Any, graph: Graph) -> Tensor:
         if isinstance(edge_attr, Tensor) and edge_attr.dim() == 1:
             edge_attr = edge_attr.unsqueeze(1)
-        check_features("edge_attr", edge_attr, getattr(self.lin_edge, "in_channels", -1), weight, graph.num_edges)
+        check_rows("edge_attr", edge_attr, self.lin_edge, graph.device, graph.num_edges)
         return edge_attr
 
     def _check_vector(self, att: Tensor, device: torch.device) -> None:
@@ -108,18 +96,20 @@ class AttentionConv(DropIn):
             return factors, factors
         return factors, mask.expand(-1, self.heads) if factors is None else factors * mask
 
-    def _finish(self, out: Tensor, residual: Tensor | None) -> Tensor:
-        if not self.concat and self.heads > 1:
-            out = out.unflatten(1, (self.heads, self.out_channels)).mean(1)
-        return add(add(out, residual), self.bias)
+    def _join_heads(self, out: Tensor) -> Tensor:
+        return out if self.concat or self.heads == 1 else out.unflatten(1, (self.heads, self.out_channels)).mean(1)
 
-    def _weights(
-        self, weight: Tensor, factors: Tensor | None, graph: Graph, adjacency: Adjacency
-    ) -> tuple[Tensor, Tensor]:
-        """The edges as PyG lists them, and their weights after dropout."""
+    def _finish(self, out: Tensor, residual: Tensor | None) -> Tensor:
+        return add(add(self._join_heads(out), residual), self.bias)
+
+    def _weights(self, weight: Tensor, factors: Tensor | None, graph: Graph, adjacency: Adjacency) -> Any:
+        """The edges as PyG lists them, and their weights after dropout. A matrix holds those as its values."""
         messages = Messages(graph, adjacency)
-        weight = messages.to_pyg(weight if factors is None else weight * factors)
-        return messages.edge_index(graph), weight.to(next(self.parameters()).dtype)
+        weight = messages.to_pyg(weight if factors is None else weight * factors).to(next(self.parameters()).dtype)
+        if graph.matrix is None:
+            return messages.edge_index(), weight
+        matrix = graph.matrix.with_entries(messages.edge_index(), weight)
+        return matrix if graph.matrix.layout is None else (matrix, weight)
 
 
 def _shares(graph: Graph, counts: Tensor, fill: str, dtype: torch.dtype, backend: str) -> Tensor:

@@ -1,22 +1,26 @@
 """A stack of EGAT layers with the merge layer on top."""
 
+import copy
+import inspect
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
 from torch_geometric.nn.inits import reset
-from torch_geometric.nn.resolver import activation_resolver
+from torch_geometric.nn.resolver import activation_resolver, normalization_resolver
 
 from ..checks import INDEX_DTYPES, check_choice, check_count, check_tensor
-from ..graph.graph import Graph, as_graph, match_edge_rows
+from ..graph.graph import Graph
 from ..ops.activate import activate
 from ..ops.modules import is_plain
 from ..ops.products import project
 from ..ops.weights import AttentionWeights
 from .egat_conv import EGATConv
+from .inputs import edge_rows
 
 Activation = str | Callable[[Tensor], Tensor] | None
+Batch = tuple[Tensor | None, int | None]  # each node's graph, and the number of graphs
 
 
 class _Function(nn.Module):
@@ -39,6 +43,11 @@ def _kernel_name(act: nn.Module) -> str | None:
     return "relu" if is_plain(act, nn.ReLU) else "identity" if is_plain(act, nn.Identity) else None
 
 
+def _norms(norm: str | nn.Module | None, width: int, count: int, options: dict[str, Any] | None) -> nn.ModuleList:
+    first = normalization_resolver(norm, width, **(options or {}))
+    return nn.ModuleList(copy.deepcopy(first) for _ in range(0 if norm is None else count))
+
+
 class _Step(NamedTuple):
     """One layer's call and results."""
 
@@ -52,14 +61,19 @@ class EGAT(nn.Module):
     """``num_layers`` EGAT layers. Each one's ``merged`` output passes through an MLP, and the results are combined.
 
     Args:
-        in_channels: Width of the node inputs.
-        edge_dim: Width of the edge inputs.
+        in_channels: Width of the node inputs, or -1 to take it from the first call.
+        edge_dim: Width of the edge inputs, or -1 likewise.
         hidden_channels: Width of nodes and edges inside the stack, over all heads together.
         num_layers: Number of layers.
         heads: Number of heads; it must divide ``hidden_channels``.
+        out_channels: If given, a last linear map brings the combined results to this width.
         merge: How the layers' results combine: ``"mean"``, ``"sum"`` or ``"cat"``.
         dropout: Feature dropout, after every activation.
         act: The activation: a name that PyG knows, a callable, or ``None``.
+        norm: A normalisation: a name that PyG knows, or a module to copy. It comes before the activation of the nodes
+            between layers, and before that of each layer's result.
+        norm_kwargs: Its arguments, if it is a name.
+        attention_dropout: Every layer's ``dropout``.
         return_edges: Also return the last layer's edge features. Otherwise that layer has no edge block.
         independent_heads: The paper's form: each head is a stack of its own, and they meet only in the MLPs.
         **conv_options: Passed to every :class:`EGATConv`.
@@ -73,9 +87,13 @@ class EGAT(nn.Module):
         num_layers: int,
         heads: int = 1,
         *,
+        out_channels: int | None = None,
         merge: str = "mean",
         dropout: float = 0.0,
         act: Activation = "gelu",
+        norm: str | nn.Module | None = None,
+        norm_kwargs: dict[str, Any] | None = None,
+        attention_dropout: float = 0.0,
         return_edges: bool = False,
         independent_heads: bool = False,
         **conv_options: Any,
@@ -88,7 +106,8 @@ class EGAT(nn.Module):
             raise ValueError("update_edges is set by the stack; use return_edges")
         self.num_layers = num_layers = check_count("num_layers", num_layers)
         self.merge = check_choice("merge", merge, ("mean", "sum", "cat"))
-        self.out_channels = hidden_channels * (num_layers if merge == "cat" else 1)
+        combined = hidden_channels * (num_layers if merge == "cat" else 1)
+        self.out_channels = combined if out_channels is None else check_count("out_channels", out_channels)
         self.return_edges, self.undirected = return_edges, conv_options.get("undirected", False)
         self.act, self.dropout = _activation(act), nn.Dropout(dropout)
 
@@ -103,6 +122,7 @@ class EGAT(nn.Module):
                 width,
                 heads // self.stacks,
                 update_edges=return_edges or layer < num_layers - 1,
+                dropout=attention_dropout,
                 **conv_options,
             )
             for layer in range(num_layers)
@@ -116,10 +136,26 @@ class EGAT(nn.Module):
             )
             for _ in range(num_layers)
         )
+        self.lin = None if out_channels is None else nn.Linear(combined, self.out_channels)
+        self.norms = _norms(norm, inner, (num_layers - 1) * self.stacks, norm_kwargs)
+        self.result_norms = _norms(norm, hidden_channels, num_layers, norm_kwargs)
+        self.norm_takes_batch = (
+            norm is not None and "batch" in inspect.signature(self.result_norms[0].forward).parameters
+        )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A stack that was pickled before it had these options has them off."""
+        absent = {name: None for name in ("lin", "norms", "result_norms") if name not in state["_modules"]}
+        super().__setstate__(absent | state)
 
     def reset_parameters(self) -> None:
-        for module in (self.convs, self.mlps, self.act):
+        for module in self.children():
             reset(module)
+
+    def _normalise(self, norms: nn.ModuleList, number: int, features: Tensor, batch: Batch) -> Tensor:
+        if not norms:
+            return features
+        return norms[number](features, *batch) if self.norm_takes_batch else norms[number](features)
 
     def _activate(self, act: nn.Module, features: Tensor, drop: bool = True) -> Tensor:
         """In one pass, as far as the modules are ones that the kernels know."""
@@ -141,13 +177,13 @@ class EGAT(nn.Module):
         return project(last, self._activate(act, project(first, merged, self._backend), drop=False), self._backend)
 
     def _layers(
-        self, x: Tensor, edge_index: Tensor | Graph, edge_attr: Tensor, edge_type: Tensor | None
+        self, x: Tensor, edge_index: Tensor | Graph, edge_attr: Tensor | None, edge_type: Tensor | None, batch: Batch
     ) -> Iterator[list[_Step]]:
         """Runs the layers, yielding each one's steps: one per stack."""
         check_tensor("x", x, ("N", "in_channels"))
-        check_tensor("edge_attr", edge_attr, ("E", "edge_dim"))
-        graph = as_graph(edge_index, (x.shape[0], x.shape[0]), x.device, self.undirected)
-        graph = match_edge_rows(graph, edge_attr.shape[0], edge_type)
+        if batch[0] is not None:
+            check_tensor("batch", batch[0], (x.shape[0],), INDEX_DTYPES, x.device)
+        graph, edge_attr = edge_rows(x, edge_index, edge_attr, edge_type, self.undirected)
         untyped = graph.with_types(None)
         inputs = [(x, graph, edge_attr, graph.edge_type)] * self.stacks
         for layer in range(self.num_layers):
@@ -157,6 +193,7 @@ class EGAT(nn.Module):
                 nodes, edges, merged = conv(*inputs[stack])
                 steps.append(_Step(conv, inputs[stack], edges, merged))
                 if layer < self.num_layers - 1:
+                    nodes = self._normalise(self.norms, layer * self.stacks + stack, nodes, batch)
                     inputs[stack] = (self._activate(self.act, nodes), untyped, self._activate(self.act, edges), None)
             yield steps
 
@@ -164,43 +201,57 @@ class EGAT(nn.Module):
         self,
         x: Tensor,
         edge_index: Tensor | Graph,
-        edge_attr: Tensor,
+        edge_attr: Tensor | None = None,
         edge_type: Tensor | None = None,
         *,
+        batch: Tensor | None = None,
+        batch_size: int | None = None,
         nodes: Tensor | None = None,
     ) -> Tensor | tuple[Tensor, Tensor]:
         """Returns ``[N, out_channels]``; with ``return_edges`` also the last layer's ``[E, hidden_channels]``.
 
-        ``nodes`` lists the rows that are wanted. The result then has only those, and the MLPs skip the others.
+        ``batch`` gives each node's graph and ``batch_size`` their number, for a ``norm`` that goes graph by graph.
+        ``nodes`` lists the rows that are wanted. The result then has only those, and with no ``norm`` the MLPs skip
+        the others.
         """
         if nodes is not None:
             check_tensor("nodes", nodes, ("K",), INDEX_DTYPES, getattr(x, "device", None))
-        results, edges = [], []
-        for mlp, steps in zip(self.mlps, self._layers(x, edge_index, edge_attr, edge_type), strict=True):
-            merged = _join([step.merged if nodes is None else step.merged.index_select(0, nodes) for step in steps])
-            results.append(self._activate(self.act, self._mlp(mlp, merged)))
+        early, late = (None, nodes) if self.result_norms else (nodes, None)
+        results, edges, graphs = [], [], (batch, batch_size)
+        for layer, steps in enumerate(self._layers(x, edge_index, edge_attr, edge_type, graphs)):
+            result = self._mlp(self.mlps[layer], _join([_pick(step.merged, early) for step in steps]))
+            result = _pick(self._normalise(self.result_norms, layer, result, graphs), late)
+            results.append(self._activate(self.act, result))
             edges = [step.edges for step in steps if step.edges is not None]
         out = _join(results) if self.merge == "cat" else sum(results[1:], results[0])
         if self.merge == "mean":
             out = out / self.num_layers
+        if self.lin is not None:
+            out = project(self.lin, out, self._backend)
         return (out, _join(edges)) if self.return_edges else out
 
     def attention(
         self,
         x: Tensor,
         edge_index: Tensor | Graph,
-        edge_attr: Tensor,
+        edge_attr: Tensor | None = None,
         edge_type: Tensor | None = None,
         *,
+        batch: Tensor | None = None,
+        batch_size: int | None = None,
         edges: Tensor | None = None,
     ) -> list[AttentionWeights]:
         """Each layer's :meth:`EGATConv.attention`. A layer with no edge block has no line-graph pairs."""
         layers = []
-        for steps in self._layers(x, edge_index, edge_attr, edge_type):
+        for steps in self._layers(x, edge_index, edge_attr, edge_type, (batch, batch_size)):
             parts = [step.conv.attention(*step.inputs, edges=edges) for step in steps]
             heads = {name: _join([getattr(part, name) for part in parts]) for name in ("edge", "loop", "line_weight")}
             layers.append(parts[0]._replace(**heads))
         return layers
+
+
+def _pick(rows: Tensor, index: Tensor | None) -> Tensor:
+    return rows if index is None else rows.index_select(0, index)
 
 
 def _join(parts: list[Tensor]) -> Tensor:

@@ -1,11 +1,8 @@
 """PyG's ``GATConv`` on the kernels."""
 
-from typing import Any
-
 import torch
 import torch_geometric.nn as pyg
 from torch import Tensor
-from torch_geometric import EdgeIndex
 
 from ..backends.interface import acc_dtype
 from ..checks import check_tensor
@@ -14,22 +11,8 @@ from ..graph.adjacency import Adjacency
 from ..ops.modules import is_plain_linear
 from ..ops.node_attention import AdditiveInputs, additive_attention
 from ..ops.scores import can_fold, fold, folds_on
-from .attention_conv import LINEAR_FILLS, AttentionConv, Features, Output
-from .drop_in import plain_edges
-
-Size = tuple[int | None, int | None] | None
-
-
-def _node_counts(x_src: Tensor, x_dst: Tensor | None, edge_index: Any, size: Size) -> tuple[int, int]:
-    sources, destinations = x_src.shape[0], None if x_dst is None else x_dst.shape[0]
-    if size is not None:
-        known = (sources, destinations)
-        if len(size) != 2 or any(a is not None and b is not None and a != b for a, b in zip(size, known, strict=True)):
-            raise ValueError(f"size must match the (source, destination) rows of x, {known}; got {size}")
-        destinations = size[1] if destinations is None else destinations
-    if destinations is None and isinstance(edge_index, (Graph, EdgeIndex)):
-        destinations = edge_index.num_nodes[1] if isinstance(edge_index, Graph) else edge_index.num_cols
-    return sources, sources if destinations is None else destinations
+from .attention_conv import LINEAR_FILLS, AttentionConv, Output
+from .inputs import Features, Size, check_nodes, edge_features, node_counts, plain_edges, sides, size_for_pyg
 
 
 class GATConv(AttentionConv, pyg.GATConv):
@@ -62,15 +45,15 @@ class GATConv(AttentionConv, pyg.GATConv):
     ) -> Output:
         att_src, lin = self.att_src, self.lin
         linears = (self.lin_src, self.lin_dst) if lin is None else (lin, lin)
-        x_src, x_dst = self._check_nodes(x, linears, att_src)
-        counts = _node_counts(x_src, x_dst, edge_index, size)
-        backend = self._choose(att_src.device, att_src.dtype, self._unsupported(edge_index, counts))
-        graph = self._checked(edge_index, counts, att_src.device)
+        check_nodes(x, *linears, att_src.device)
+        x_src, x_dst = sides(x)
+        counts = node_counts(x_src, x_dst, edge_index, size)
+        backend, graph = self._route(edge_index, counts, att_src.device, att_src.dtype)
         if graph is not None:
-            has_features = edge_attr is not None and self.lin_edge is not None  # PyG ignores others
-            edge_attr = self._check_edges(edge_attr, graph, att_src) if has_features else None
+            edge_attr = None if self.lin_edge is None else edge_features(graph, edge_attr)  # PyG ignores it too.
+            edge_attr = None if edge_attr is None else self._check_edges(edge_attr, graph)
         if backend == "pyg" or graph is None:
-            size = counts if isinstance(edge_index, Graph) else size
+            size = size_for_pyg(edge_index, size)
             return super().forward(x, plain_edges(edge_index), edge_attr, size, return_attention_weights)
 
         adjacency, residual = self._adjacency(graph, bool(self.add_self_loops)), self._residual(x_dst)
@@ -79,7 +62,9 @@ class GATConv(AttentionConv, pyg.GATConv):
         self._check_vector(att_src, graph.device)
         self._check_vector(att_dst, graph.device)
         att = torch.cat([att_src, att_dst]) if shared else att_src
-        folded = folds_on(backend) and can_fold(linears[0], x_src, width, (counts[0] + graph.num_edges) * width)
+        folded = folds_on(backend, graph.device) and can_fold(
+            linears[0], x_src, width, (counts[0] + graph.num_edges) * width
+        )
         h_src = fold(linears[0], x_src, att) if folded else self._project(linears[0], x_src)
         h_dst = None if shared or x_dst is None else self._project(linears[1], x_dst, h_src)
         acc = acc_dtype(h_src.dtype)

@@ -5,9 +5,10 @@ from torch import Tensor
 
 from ..backends.interface import acc_dtype
 from ..graph import Graph
+from ..graph.sparse import has_feature_values
 from ..ops.node_attention import Gatv2Inputs, gatv2_attention
-from .attention_conv import AttentionConv, Features, Output
-from .drop_in import plain_edges
+from .attention_conv import AttentionConv, Output
+from .inputs import Features, check_nodes, edge_features, plain_edges, sides
 
 
 class GATv2Conv(AttentionConv, pyg.GATv2Conv):
@@ -24,16 +25,15 @@ class GATv2Conv(AttentionConv, pyg.GATv2Conv):
         return_attention_weights: bool | None = None,
     ) -> Output:
         att = self.att
-        x_src, x_dst = self._check_nodes(x, (self.lin_l, self.lin_r), att)
+        check_nodes(x, self.lin_l, self.lin_r, att.device)
+        x_src, x_dst = sides(x)
         if x_dst is None:
             raise ValueError("x[1] cannot be None: GATv2 scores need the features of both ends")
-        if edge_attr is not None and self.lin_edge is None:
+        if self.lin_edge is None and (edge_attr is not None or has_feature_values(edge_index)):
             raise ValueError("edge_attr was given, but the layer was built with edge_dim=None")
-        counts = x_src.shape[0], x_dst.shape[0]
-        backend = self._choose(att.device, att.dtype, self._unsupported(edge_index, counts))
-        graph = self._checked(edge_index, counts, att.device)
-        if graph is not None and edge_attr is not None:
-            edge_attr = self._check_edges(edge_attr, graph, att)
+        backend, graph = self._route(edge_index, (x_src.shape[0], x_dst.shape[0]), att.device, att.dtype)
+        if graph is not None and (edge_attr := edge_features(graph, edge_attr)) is not None:
+            edge_attr = self._check_edges(edge_attr, graph)
         if backend == "pyg" or graph is None:
             return super().forward(x, plain_edges(edge_index), edge_attr, return_attention_weights)
 

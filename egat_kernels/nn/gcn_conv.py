@@ -1,22 +1,29 @@
 """PyG's ``GCNConv`` on the kernels."""
 
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import torch
 import torch_geometric.nn as pyg
 from torch import Tensor
 from torch.nn.functional import pad
+from torch_geometric.nn.conv.gcn_conv import gcn_norm as pyg_gcn_norm
+from torch_geometric.typing import SparseTensor
 
-from ..backends.interface import acc_dtype
-from ..checks import FEATURE_DTYPES, INDEX_DTYPES, check_tensor
+from ..backends import resolve
+from ..backends.interface import acc_dtype, means_cpu
+from ..checks import INDEX_DTYPES, check_tensor
 from ..graph.adjacency import Adjacency
 from ..graph.degrees import degree_weights
-from ..graph.graph import Graph, derive
+from ..graph.graph import Graph, as_graph, derive, from_csrs
+from ..graph.sparse import is_sparse
+from ..internals import running_transform
 from ..ops.aggregate import AggregateInputs, aggregate
 from ..ops.gcn_norm import GcnNormInputs, gcn_norm
 from ..ops.products import project
 from ..ops.unsorted_gcn import UnsortedGcnInputs, unsorted_gcn
-from .drop_in import DropIn, Messages, add, check_features, is_sparse, plain_edges, plan_edges
+from .drop_in import DropIn, add
+from .inputs import WEIGHT_DTYPES, check_rows, entry_weights, plain_edges
+from .messages import Messages
 
 # Up to this many channels of nodes and edges in all, a CPU sums along unsorted edges faster than it plans.
 MOST_UNSORTED = 1 << 22
@@ -40,9 +47,9 @@ def _promoted(dtype: torch.dtype, edge_weight: object) -> torch.dtype:
 class _Cached(NamedTuple):
     """The plan of PyG's cache."""
 
-    edge_index: Tensor  # This is the cache's own tensor, by which a cache that has been replaced is noticed.
+    edge_index: Any  # This is the cache's own object, by which a cache that has been replaced is noticed.
     graph: Graph
-    weight: Tensor  # [edges, 1]. Unlike the cache's weights, these are not rounded to half precision.
+    weight: Tensor | None  # Unlike the cache's weights, these are not rounded to half precision.
 
 
 class GCNConv(DropIn, pyg.GCNConv):
@@ -50,46 +57,74 @@ class GCNConv(DropIn, pyg.GCNConv):
 
     # propagate_type: (x: Tensor, edge_weight: OptTensor)
 
-    _cached_edge_index: tuple[Tensor, Tensor] | None
+    _cached_edge_index: tuple[Tensor, Tensor | None] | None
+    _cached_adj_t: Any
     _cached_plan: _Cached | None = None
 
-    def _plan(self, x: Tensor, edge_index: Tensor | Graph, edge_weight: Tensor | None) -> Graph:
+    def _plan(self, x: Tensor, edge_index: Any, edge_weight: Tensor | None) -> tuple[Graph, Tensor | None]:
+        """The checked edges and their weights. A matrix has its own."""
         nodes = x.shape[self.node_dim]
-        graph = plan_edges(edge_index, (nodes, nodes), x.device)
+        graph = as_graph(edge_index, (nodes, nodes), x.device)
+        if graph.matrix is not None:
+            return graph, entry_weights(graph)
         if edge_weight is not None:
             column = isinstance(edge_weight, Tensor) and edge_weight.dim() == 2
-            dtypes = (*FEATURE_DTYPES, *INDEX_DTYPES, torch.bool)
-            check_tensor("edge_weight", edge_weight, (graph.num_edges, 1)[: 1 + column], dtypes, x.device)
-        return graph
+            check_tensor("edge_weight", edge_weight, (graph.num_edges, 1)[: 1 + column], WEIGHT_DTYPES, x.device)
+        return graph, edge_weight
 
-    def _from_cache(self, x: Tensor, edge_index: Tensor | Graph, edge_weight: Tensor | None, backend: str) -> _Cached:
+    def _pygs_cache(self, edge_index: Any) -> tuple[Any, Tensor | None] | None:
+        if not isinstance(edge_index, SparseTensor):
+            return self._cached_edge_index
+        return None if self._cached_adj_t is None else (self._cached_adj_t, None)
+
+    def _cache_matrix(self, x: Tensor, matrix: Any) -> None:
+        """PyG's cache holds a matrix as a matrix, so PyG's code makes it."""
+        options = {"improved": self.improved, "add_self_loops": self.add_self_loops, "dtype": x.dtype}
+        if isinstance(matrix, SparseTensor):
+            self._cached_adj_t = pyg_gcn_norm(matrix, **options)
+        else:
+            matrix = matrix.coalesce() if matrix.is_sparse else matrix.to_sparse_csr()
+            self._cached_edge_index = pyg_gcn_norm(matrix, num_nodes=x.shape[0], **options)
+
+    def _from_cache(self, x: Tensor, edge_index: Any, edge_weight: Tensor | None, backend: str) -> _Cached:
         """The first call's edges and normalised weights. They lie in PyG's own cache, which every back end shares."""
-        cache, planned = self._cached_edge_index, self._cached_plan
+        if self._pygs_cache(edge_index) is None and is_sparse(edge_index):
+            self._plan(x, edge_index, None)
+            self._cache_matrix(x, edge_index)
+        cache, planned = self._pygs_cache(edge_index), self._cached_plan
         if cache is None:
-            graph = self._plan(x, edge_index, edge_weight)
+            graph, _ = self._plan(x, edge_index, edge_weight)
             adjacency = self._adjacency(graph, bool(self.add_self_loops))
             messages = Messages(graph, adjacency)
             weight = messages.to_pyg(self._normalised(graph, adjacency, edge_weight, acc_dtype(x.dtype), backend))
-            edges, dtype = messages.edge_index(graph), _promoted(x.dtype, edge_weight)
-            self._cached_edge_index = edges, weight.view(-1).to(dtype)
-        elif planned is None or planned.edge_index is not cache[0] or planned.graph.num_nodes[0] != x.shape[0]:
-            edges, weight = cache
-        else:
-            self._plan(x, planned.graph, None)  # This checks the device.
+            cache = messages.edge_index(), weight
+            self._cached_edge_index = cache[0], weight.view(-1).to(_promoted(x.dtype, edge_weight))
+        elif planned is not None and planned.edge_index is cache[0] and planned.graph.num_nodes[0] == x.shape[0]:
+            self._plan(x, planned.graph, planned.weight)  # This checks the device.
             return planned
-        self._cached_plan = planned = _Cached(edges, self._plan(x, edges, weight), weight.reshape(-1, 1))
+        graph, weights = self._plan(x, *cache)
+        planned = _Cached(cache[0], from_csrs(False, graph.src, graph.dst), weights)
+        self._cached_plan = planned
         return planned
 
     def _normalised(
         self, graph: Graph, adjacency: Adjacency, edge_weight: Tensor | None, acc: torch.dtype, backend: str
     ) -> Tensor:
-        if edge_weight is None:  # `improved` does not reach an unweighted graph's loops in PyG either
+        matrix, fill = graph.matrix, 2.0 if self.improved else 1.0
+        # PyG adds its loops to the diagonal of one of PyTorch's matrices, and replaces that of a SparseTensor.
+        adds_to_loops = matrix is not None and matrix.layout is not None and adjacency.replaces_loops
+        # Nor does `improved` reach the loops of an unweighted edge_index there.
+        if edge_weight is None and (matrix is None or not (self.improved or adds_to_loops)):
             return derive(
                 graph, f"gcn {self.flow} {adjacency.add_self_loops} {acc}", lambda: degree_weights(adjacency, True, acc)
             )
-        weight = edge_weight.to(acc).reshape(-1)
-        if adjacency.add_self_loops:
-            weight = _move_loops(weight, adjacency, 2.0 if self.improved else 1.0)
+        weight = torch.ones(graph.num_edges, device=graph.device) if edge_weight is None else edge_weight
+        weight = weight.to(acc).reshape(-1)
+        if adjacency.add_self_loops and matrix is None:
+            weight = _move_loops(weight, adjacency, fill)
+        elif adjacency.add_self_loops:
+            weight = weight if adds_to_loops else weight.masked_fill(adjacency.is_loop(), 0)
+            weight = pad(weight, (0, adjacency.num_loops), value=fill)
         return gcn_norm(backend, GcnNormInputs(weight.unsqueeze(1), adjacency.src, adjacency.dst))[0]
 
     def _needs_no_plan(self, x: Tensor, edge_index: Tensor | Graph) -> bool:
@@ -100,44 +135,46 @@ class GCNConv(DropIn, pyg.GCNConv):
         fits = bias is None or (bias.shape == (width,) and bias.dtype == x.dtype and bias.is_cpu)
         return fits and x.itemsize >= 4 and 0 < (nodes + edge_index.shape[1]) * width <= MOST_UNSORTED
 
-    def _sum_unsorted(self, x: Tensor, edge_index: Tensor) -> Tensor:
+    def _sum_unsorted(self, x: Tensor, edge_index: Tensor, backend: str) -> Tensor:
         edges = edge_index.clone() if torch.is_grad_enabled() else edge_index
         inputs = UnsortedGcnInputs(x, self.bias, edges, bool(self.add_self_loops), self.flow != "source_to_target")
-        return unsorted_gcn("cpu", inputs)[0]
+        return unsorted_gcn(backend, inputs)[0]
 
     def forward(self, x: Tensor, edge_index: Tensor | Graph, edge_weight: Tensor | None = None) -> Tensor:
         if isinstance(x, (tuple, list)):
             raise ValueError("x must be a single tensor: GCNConv does not support bipartite message passing")
         lin, stacked = self.lin, isinstance(x, Tensor) and x.dim() > 2
         if type(lin) is pyg.Linear and not stacked:  # Another module may take other inputs.
-            check_features("x", x, lin.in_channels, lin.weight)
+            check_rows("x", x, lin, None)
         elif not isinstance(x, Tensor):
             raise TypeError(f"x must be a tensor; got {type(x).__name__}")
-        cache = self._cached_edge_index if self.normalize else None
+        cache, is_matrix = self._pygs_cache(edge_index) if self.normalize else None, is_sparse(edge_index)
+        edge_weight = None if is_matrix and not self.explain else edge_weight
         cached, given_weight = self.normalize and (self.cached or cache is not None), cache[1] if cache else edge_weight
-        unsupported = "an x with more than two dimensions" if stacked else self._unsupported(edge_index)
-        backend = self._choose(x.device, _promoted(x.dtype, given_weight), unsupported)
+        odd = "an x with more than two dimensions" if stacked else self._why_pygs_edges(edge_index, (0, 0))
+        backend = resolve(self.backend, x.device, _promoted(x.dtype, given_weight), odd or self.why_no_kernels())
         if backend == "pyg":
-            if not is_sparse(edge_index) and self._cached_edge_index is None:
+            if not (is_matrix or cache or running_transform()):
                 self._plan(x, edge_index, edge_weight)
             return super().forward(x, plain_edges(edge_index), edge_weight)
 
         projected = project(lin, x)
         check_tensor("lin's output", projected, (x.shape[0], "channels"), device=x.device)
-        if backend == "cpu" and edge_weight is None and not cached and self._needs_no_plan(projected, edge_index):
-            return self._sum_unsorted(projected, cast(Tensor, edge_index))
+        is_plain = edge_weight is None and not (cached or is_matrix)
+        if is_plain and means_cpu(backend, x.device) and self._needs_no_plan(projected, edge_index):
+            return self._sum_unsorted(projected, cast(Tensor, edge_index), backend)
 
         dtype = _promoted(projected.dtype, given_weight)
-        acc, weight = acc_dtype(dtype), edge_weight
+        acc = acc_dtype(dtype)
         if acc != acc_dtype(projected.dtype):
             projected = projected.to(acc)
         if cached:
             _, graph, weight = self._from_cache(projected, edge_index, edge_weight, backend)
         else:
-            graph = self._plan(x, edge_index, edge_weight)
+            graph, weight = self._plan(x, edge_index, edge_weight)
         adjacency = self._adjacency(graph, bool(self.normalize and self.add_self_loops and not cached))
         if self.normalize and not cached:
-            weight = self._normalised(graph, adjacency, edge_weight, acc, backend)
+            weight = self._normalised(graph, adjacency, weight, acc, backend)
         elif weight is not None:
             weight = weight.to(acc).reshape(-1, 1)
         mask = self._mask(graph, adjacency, acc)

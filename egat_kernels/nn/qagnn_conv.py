@@ -5,21 +5,22 @@ from typing import Any, NamedTuple, cast
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
-from torch_geometric.nn import MessagePassing
 from torch_geometric.nn.inits import reset
 
 from ..backends import check_name, resolve
 from ..backends.csr import CSR
 from ..backends.interface import acc_dtype
-from ..checks import INDEX_DTYPES, check_count, check_tensor
-from ..graph import Graph
-from ..graph.adjacency import identity_csr
+from ..checks import INDEX_DTYPES, check_count, check_tensor, known
+from ..graph.adjacency import Adjacency, identity_csr
+from ..graph.graph import Graph, as_graph
 from ..graph.planning import group_by
 from ..ops.modules import is_plain, is_plain_linear
 from ..ops.node_attention import QagnnInputs, qagnn_attention
 from ..ops.products import linear, project
 from ..reference import node_attention as reference
-from .drop_in import check_features, plan_edges, relation_csr, typed
+from ..reference.aggregate import by_head
+from .inputs import check_features, relation_csr, typed
+from .layer import FusedLayer
 
 
 class Kinds(NamedTuple):
@@ -33,7 +34,7 @@ class Kinds(NamedTuple):
     table_rows: CSR  # the edges and loops, by row
 
 
-class QAGNNConv(MessagePassing):
+class QAGNNConv(FusedLayer):
     """The layer of QA-GNN (Yasunaga et al., arXiv 2104.06378), with its MLP and residual. docs/layers.md has the maths.
 
     Args:
@@ -47,7 +48,7 @@ class QAGNNConv(MessagePassing):
     def __init__(
         self, channels: int, num_node_types: int, num_relations: int, heads: int = 4, *, backend: str = "fused"
     ) -> None:
-        super().__init__(node_dim=0)  # a MessagePassing, so that PyG's explainers hand it their edge masks
+        super().__init__(node_dim=0)
         channels, heads = check_count("channels", channels), check_count("heads", heads)
         if channels % heads:
             raise ValueError(f"heads must divide channels; got {heads} and {channels}")
@@ -77,7 +78,7 @@ class QAGNNConv(MessagePassing):
     def plan(self, edge_index: Tensor | Graph, edge_type: Tensor | None, node_type: Tensor) -> Graph:
         """A Graph that also holds the node types, for ``forward(x, graph, None, None)`` of layers of this shape."""
         check_tensor("node_type", node_type, ("N",), INDEX_DTYPES)
-        graph = plan_edges(edge_index, (node_type.shape[0], node_type.shape[0]), node_type.device)
+        graph = as_graph(edge_index, (node_type.shape[0], node_type.shape[0]), node_type.device)
         graph = typed(graph, edge_type, self.num_relations).to(graph.device)  # The caller's Graph stays as it is.
         graph.node_types = self._plan_kinds(graph, node_type)
         return graph
@@ -88,10 +89,10 @@ class QAGNNConv(MessagePassing):
         node_type = group_by(node_type, types, "node_type").index.long()
         relation = pad(relation_csr(graph).index, (0, graph.num_nodes[0]), value=self.num_relations)
         src, dst = node_type.index_select(0, graph.src.index), node_type.index_select(0, graph.dst.index)
-        kind = dst.add_(src, alpha=types).add_(relation, alpha=types * types)
+        kind = dst.add(src, alpha=types).add_(relation.long(), alpha=types * types)
         possible = (self.num_relations + 1) * types * types
         # Under a compiler, a small table is always used whole, so that one program serves every number of edges.
-        if (torch.compiler.is_compiling() and possible <= 4096) or possible <= kind.shape[0]:
+        if (torch.compiler.is_compiling() and possible <= 4096) or possible <= known(kind.shape[0]):
             codes, row = torch.arange(possible, device=graph.device), kind
         else:  # a row per edge is the smaller table
             codes, row = kind, torch.arange(kind.shape[0], device=graph.device)
@@ -113,24 +114,24 @@ class QAGNNConv(MessagePassing):
         types, relations = self.num_node_types, self.num_relations + 1
         hot = [codes // (types * types), codes // types % types + relations, codes % types + (relations + types)]
         rows = torch.zeros(codes.shape[0], relations + 2 * types, dtype=dtype, device=codes.device)
-        return rows.scatter_(1, torch.stack(hot, dim=1), 1.0)
+        return rows.scatter(1, torch.stack(hot, dim=1), 1.0)
 
     def _per_edge(
         self, x: Tensor, graph: Graph, kinds: Kinds, score: Tensor, mask: Tensor | None, backend: str
     ) -> Tensor:
         """The equations as they stand: a key and a message are projected for every edge."""
-        src, dst, shape = graph.src.index.long(), graph.dst.index.long(), (self.heads, -1)
+        src, dst = graph.src.index.long(), graph.dst.index.long()
         relation = project(self.mlp_relation, self._encode(kinds.kind, x.dtype), backend)
         nodes = torch.cat([x, self.lin_type(_one_hot(kinds.node_type, self.num_node_types, x.dtype))], dim=1)
         query = project(self.lin_query, torch.cat([nodes, project(self.mlp_score, score, backend)], dim=1), backend)
         key = project(self.lin_key, torch.cat([nodes.index_select(0, dst), relation], dim=1), backend)
         message = project(self.lin_message, torch.cat([nodes.index_select(0, src), relation], dim=1), backend)
+        queries = query * (self.channels // self.heads) ** -0.5
         if backend == "pyg":
-            query, key, message = (rows.unflatten(1, shape) for rows in (query.index_select(0, src), key, message))
-            return reference.qagnn_attention(graph, query, key, message, mask).flatten(1)
+            query, key, message = (by_head(rows, self.heads) for rows in (queries.index_select(0, src), key, message))
+            return reference.qagnn_attention(Adjacency(graph.src, graph.dst, True), query, key, message, mask)[0]
         # To the kernels, every edge is then a kind of its own, and nodes add nothing to keys and messages.
         table, nothing = torch.cat([key, message], dim=1), key.new_zeros(1, 2 * self.channels).expand(x.shape[0], -1)
-        queries = query * (self.channels // self.heads) ** -0.5
         return self._attend(graph, queries, nothing, table, identity_csr(src.shape[0], x.device), mask, backend)
 
     def _is_plain(self) -> bool:
@@ -213,7 +214,7 @@ class QAGNNConv(MessagePassing):
             node_score = x.new_zeros(nodes)
         column = isinstance(node_score, Tensor) and node_score.dim() == 2
         check_tensor("node_score", node_score, (nodes, 1)[: 1 + column], device=x.device)
-        graph = typed(plan_edges(edge_index, (nodes, nodes), x.device), edge_type, self.num_relations)
+        graph = typed(as_graph(edge_index, (nodes, nodes), x.device), edge_type, self.num_relations)
         score, mask = node_score.to(x.dtype).reshape(nodes, 1), self._mask(graph, acc_dtype(x.dtype))
         messages = self._by_kind if backend != "pyg" and self._is_plain() else self._per_edge
         return x + project(self.mlp, messages(x, graph, self._kinds(graph, node_type), score, mask, backend), backend)

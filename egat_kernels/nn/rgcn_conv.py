@@ -7,7 +7,7 @@ from torch.nn.functional import embedding
 
 from ..backends.csr import CSR
 from ..backends.interface import acc_dtype
-from ..checks import INDEX_DTYPES, check_tensor
+from ..checks import INDEX_DTYPES, check_tensor, known
 from ..graph.adjacency import Adjacency
 from ..graph.degrees import degree_weights
 from ..graph.graph import Graph, derive
@@ -16,7 +16,8 @@ from ..graph.relation_pairs import plan_pairs
 from ..ops.aggregate import AggregateInputs, aggregate
 from ..ops.products import autocast, linear
 from ..ops.rgcn import RgcnInputs, rgcn
-from .drop_in import DropIn, add, check_features, plain_edges, relation_csr, typed
+from .drop_in import DropIn, add
+from .inputs import check_features, plain_edges, relation_csr, typed
 
 # In multiply-adds, as timed on a CPU: clearing a row, the Python around a product, and finding an edge's pair.
 ROW_COST, PRODUCT_COST, EDGE_COST = 1 << 10, 1 << 20, 1 << 12
@@ -31,7 +32,7 @@ class RGCNConv(DropIn, pyg.RGCNConv):
 
     # propagate_type: (x: Tensor, edge_type_ptr: OptTensor)
 
-    sums = ("mean", "add", "sum")
+    aggregations = ("mean", "add", "sum")
 
     def _check_nodes(self, name: str, x: Tensor | None, width: int) -> Tensor | None:
         """Features, ids of featureless nodes, or ``None`` where every node is its own id."""
@@ -126,16 +127,15 @@ class RGCNConv(DropIn, pyg.RGCNConv):
         paired = isinstance(x, tuple)
         x_src, x_dst = x if isinstance(x, tuple) else (x, x)
         x_src = self._check_nodes("x[0]" if paired else "x", x_src, self.in_channels_l)
-        root_width = -1 if root is None else root.shape[0]
+        root_width = -1 if root is None else known(root.shape[0])
         if paired or root_width not in (-1, self.in_channels_l):
             x_dst = self._check_nodes("x[1]" if paired else "x", x_dst, root_width)
         sources, destinations = (self.in_channels_l if side is None else side.shape[0] for side in (x_src, x_dst))
-        backend = self._choose(matrices.device, matrices.dtype, self._unsupported(edge_index, (sources, destinations)))
-        graph = self._checked(edge_index, (sources, destinations), matrices.device)
+        backend, graph = self._route(edge_index, (sources, destinations), matrices.device, matrices.dtype)
         if graph is not None:
             graph = typed(graph, edge_type, self.num_relations)
         if backend == "pyg" or graph is None:
-            types = graph.edge_type if graph is not None and edge_type is None else edge_type
+            types = edge_index.edge_type if isinstance(edge_index, Graph) and edge_type is None else edge_type
             return super().forward(x, plain_edges(edge_index), None if types is None else types.long())
 
         out = self._aggregate(x_src, graph, backend)

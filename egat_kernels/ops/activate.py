@@ -8,7 +8,7 @@ from torch import Tensor
 from ..backends import resolve
 from ..backends.interface import Backend
 from ..backends.passes import Activate, ActivateGrad, Activation, dense_rows, dropout_scale, dropout_threshold
-from ..checks import check_choice, check_tensor
+from ..checks import check_choice, check_probability, check_tensor
 from ..reference import activate as reference
 from ..registry import Incoming, differentiable_op
 
@@ -35,7 +35,11 @@ def _backward(backend: Backend, inputs: ActivateInputs, incoming: Incoming) -> l
     return [grad_x, None]
 
 
-@differentiable_op(ActivateInputs, _backward)
+def _reference(inputs: ActivateInputs) -> list[Tensor]:
+    return [reference.activate(inputs.x, Activation(inputs.kind), inputs.seed, inputs.p)]
+
+
+@differentiable_op(ActivateInputs, _backward, _reference)
 def activation_dropout(backend: Backend, inputs: ActivateInputs) -> list[Tensor]:
     params = _params(inputs)
     params.out = backend.empty(inputs.x.shape, inputs.x.dtype)
@@ -59,8 +63,7 @@ def activate(
         backend: ``"fused"``, ``"cpu"``, ``"cuda"``, ``"triton"`` or ``"pyg"``.
     """
     check_tensor("x", x, ("rows", "channels"))
-    if not 0 <= dropout <= 1:
-        raise ValueError(f"dropout must lie in [0, 1]; got {dropout}")
+    check_probability("dropout", dropout)
     kind, backend = ACTIVATIONS[check_choice("act", act, ACTIVATIONS)], resolve(backend, x.device, x.dtype)
     # The seed stays on the device, so each replay of a CUDA graph draws a new one.
     seed = torch.randint(-(2**31), 2**31, (2,), dtype=torch.int32, device=x.device) if training and dropout else None

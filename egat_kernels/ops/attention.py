@@ -2,8 +2,10 @@
 
 from torch import Tensor
 
-from ..checks import check_tensor
+from ..backends import resolve
+from ..checks import check_tensor, known
 from ..graph.graph import Graph, as_graph, match_edge_rows
+from ..reference.aggregate import by_head
 from .blocks import Blocks, attend
 
 
@@ -20,15 +22,15 @@ def run_blocks(
     check_tensor("x", x, ("N", "H", "C"))
     check_tensor("edge_attr", edge_attr, ("E", x.shape[1], "Ce"), device=x.device)
     for name, features in (("x", x), ("edge_attr", edge_attr)):
-        if features.shape[1] == 0 or features.shape[2] == 0:
+        if 0 in map(known, features.shape[1:]):
             raise ValueError(f"{name} must have at least one head and one channel; got {list(features.shape)}")
     (nodes, heads, width), edge_width = x.shape, edge_attr.shape[2]
     if undirected is None:
         undirected = isinstance(edge_index, Graph) and edge_index.undirected
     graph = match_edge_rows(as_graph(edge_index, (nodes, nodes), x.device, undirected), edge_attr.shape[0], edge_type)
     blocks.check(heads, width, edge_width, x.device)
-    results = attend(x.flatten(1), graph, edge_attr.flatten(1), heads, blocks, backend)
-    return [result.unflatten(1, (heads, result.shape[1] // heads)) for result in results]
+    results = attend(x.flatten(1), graph, edge_attr.flatten(1), heads, blocks, resolve(backend, x.device, x.dtype))
+    return [by_head(result, heads) for result in results]
 
 
 def graph_attention(

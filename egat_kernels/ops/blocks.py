@@ -5,15 +5,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..backends import resolve
+from ..backends.csr import CSR
 from ..backends.interface import acc_dtype
 from ..checks import check_choice, check_tensor
 from ..graph.adjacency import Adjacency, csr_by_edge, identity_csr
-from ..graph.graph import Graph, derive, per_edge
-from ..reference.line_attention import line_block
-from ..reference.node_attention import node_block
+from ..graph.graph import Graph, derive
 from .aggregate import AggregateInputs, aggregate
-from .egat import EgatInputs, egat_attention
+from .egat import EgatInputs, egat_attention, egat_reference
 from .egat_nodes import NodeBlockInputs, edges_by_head, egat_node_block
 from .products import autocast
 
@@ -34,6 +32,7 @@ class Blocks(NamedTuple):
     slope: float
     loop_fill: str = "mean"
     via_fill: str = "mean"
+    scale: Tensor | None = None  # [nnz + N, H]: dropout's factors for the node block's weights
 
     def check(self, heads: int, width: int, edge_width: int, device: torch.device) -> None:
         check_slope(self.slope)
@@ -56,17 +55,34 @@ class Blocks(NamedTuple):
         return torch.stack(for_x).to(dtype), torch.stack(for_edges).to(dtype)
 
 
-def attend_with_reference(
-    h: Tensor, graph: Graph, e: Tensor, heads: int, blocks: Blocks, mask: Tensor | None = None
-) -> list[Tensor]:
-    """:func:`attend` on the ``pyg`` back end, in the features' own dtype."""
-    results = [h[:0], e[:0], e[:0]]
-    h, e = (rows.unflatten(1, (heads, rows.shape[1] // heads)) for rows in (h, per_edge(graph, e)))
-    if blocks.node is not None:
-        results[:2] = node_block(graph, h, e, blocks.node, blocks.slope, blocks.loop_fill == "mean", mask)
-    if blocks.line is not None:
-        results[2] = line_block(graph, h, e, blocks.line, blocks.slope, blocks.via_fill == "mean", mask)
-    return [result.flatten(1) for result in results]
+def op_inputs(
+    x: Tensor,
+    edges: Tensor,
+    att: tuple[Tensor | None, Tensor | None],
+    graph: Graph,
+    edge_rows: CSR | None,
+    heads: int,
+    blocks: Blocks,
+    merge: bool,
+) -> EgatInputs:
+    return EgatInputs(
+        x=x,
+        edges=edges,
+        att_x=att[0],
+        att_edges=att[1],
+        scale=blocks.scale,
+        src=graph.src,
+        dst=graph.dst,
+        edge_rows=edge_rows,
+        undirected=graph.undirected,
+        heads=heads,
+        node_block=blocks.node is not None,
+        edge_block=blocks.line is not None,
+        slope=float(blocks.slope),
+        mean_loop=blocks.loop_fill == "mean",
+        mean_via=blocks.via_fill == "mean",
+        merge=merge,
+    )
 
 
 def attend(
@@ -82,45 +98,26 @@ def attend(
 ) -> list[Tensor]:
     """The new nodes, the sums of edge features and the new edges. Those of a block that is off have no rows.
 
-    The caller has checked the shapes. Features are ``[rows, H·C]``, followed by their scores if ``folded``. The graph
-    is typed exactly if ``edges`` is a relation table. Only ``pyg`` can apply an edge ``mask``. With ``merge``, the
-    second result is the first two side by side.
+    The caller has checked the shapes and resolved the back end. Features are ``[rows, H·C]``, followed by their scores
+    if ``folded``. The graph is typed exactly if ``edges`` is a relation table. Only ``pyg`` can apply an edge ``mask``.
+    With ``merge``, the second result is the first two side by side.
     """
     x, edges = autocast(x), autocast(edges)
     if edges.dtype != x.dtype:
         raise TypeError(f"edge_attr must have the dtype of x, {x.dtype}; got {edges.dtype}")
-    backend, acc = resolve(backend, x.device, x.dtype), acc_dtype(x.dtype)
+    acc, edge_rows = acc_dtype(x.dtype), graph.relation
+    att = (None, None) if folded else blocks.stacked(acc)
     if backend == "pyg":
         # Sums of half-precision numbers stall after a few hundred terms, so this too accumulates in float32.
-        results = attend_with_reference(x.to(acc), graph, edges.to(acc), heads, blocks, mask)
-        new_x, edge_sum, new_edges = (result.to(x.dtype) for result in results)
-        return [new_x, torch.cat([new_x, edge_sum], dim=1) if merge else edge_sum, new_edges]
+        inputs = op_inputs(x.to(acc), edges.to(acc), att, graph, edge_rows, heads, blocks, merge)
+        return [result.to(x.dtype) for result in egat_reference(inputs, mask, graph)]
 
-    edge_rows = graph.relation
     if graph.undirected:
         if edge_rows is not None:  # Unlike an index_select's, this gather's gradient repeats to the bit on a GPU.
             each_edge = identity_csr(graph.num_edges, x.device)
             (edges,) = aggregate(backend, AggregateInputs(edges, None, edge_rows, each_edge))
         edge_rows = derive(graph, "by edge", lambda: csr_by_edge(Adjacency(graph.src, graph.dst)))
-    att_x, att_edges = (None, None) if folded else blocks.stacked(acc)
-    inputs = EgatInputs(
-        x=x,
-        edges=edges,
-        att_x=att_x,
-        att_edges=att_edges,
-        src=graph.src,
-        dst=graph.dst,
-        edge_rows=edge_rows,
-        undirected=graph.undirected,
-        heads=heads,
-        node_block=blocks.node is not None,
-        edge_block=blocks.line is not None,
-        slope=float(blocks.slope),
-        mean_loop=blocks.loop_fill == "mean",
-        mean_via=blocks.via_fill == "mean",
-        merge=merge,
-    )
-    return list(egat_attention(backend, inputs))
+    return list(egat_attention(backend, op_inputs(x, edges, att, graph, edge_rows, heads, blocks, merge)))
 
 
 def attend_unprojected(

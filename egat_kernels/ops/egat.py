@@ -24,8 +24,10 @@ from ..backends.passes import (
     dense_rows,
 )
 from ..graph.adjacency import identity_csr
+from ..graph.graph import Graph, from_csrs, per_edge
+from ..reference import line_attention, node_attention
 from ..registry import Incoming, differentiable_op
-from .scores import Scored, scored
+from .scores import Scored, reference_scores, scored
 
 
 class EgatInputs(NamedTuple):
@@ -35,6 +37,7 @@ class EgatInputs(NamedTuple):
     edges: Tensor  # [E or R, H·Ce]
     att_x: Tensor | None  # [K, H, C]: the node block's src and dst, then the edge block's via
     att_edges: Tensor | None  # [K, H, Ce]: the node block's, then the edge block's query and key
+    scale: Tensor | None  # [nnz + N, H]: the node block's dropout; it gets no gradient
     src: CSR
     dst: CSR
     edge_rows: CSR | None  # by edge if undirected; by relation if `edges` is a table; else None
@@ -118,6 +121,8 @@ class _Passes:
             self.node = node_block(
                 src, dst, inputs.edge_rows, self.x, edge_scores[0], *weights, inputs.slope, inputs.mean_loop
             )
+            if inputs.scale is not None:
+                self.node.scale, self.node.scaled_weight = dense_rows(inputs.scale), keep((nnz + nodes, heads), acc)
         if line:
             self.line = LineAttention(
                 src=src,
@@ -201,10 +206,30 @@ def _backward(backend: Backend, inputs: EgatInputs, incoming: Incoming) -> list[
                 grad_edge_score=edge_scores[0],
             )
         )
-    return [grad_x.matrix, grad_edges.matrix, grad_x.att, grad_edges.att]
+    return [grad_x.matrix, grad_edges.matrix, grad_x.att, grad_edges.att, None]
 
 
-@differentiable_op(EgatInputs, _backward, outputs=3)
+def egat_reference(inputs: EgatInputs, mask: Tensor | None = None, graph: Graph | None = None) -> list[Tensor]:
+    """The op in plain PyTorch, with any edge ``mask``. It keeps its line graph on the ``graph``, if given one."""
+    node, line, heads, slope = inputs.node_block, inputs.edge_block, inputs.heads, inputs.slope
+    graph = graph or from_csrs(
+        inputs.undirected, inputs.src, inputs.dst, None if inputs.undirected else inputs.edge_rows
+    )
+    h, x_scores = reference_scores(inputs.x, inputs.att_x, 2 * node + line, heads)
+    e, edge_scores = reference_scores(per_edge(graph, inputs.edges), inputs.att_edges, node + 2 * line, heads)
+    results = [h[:0], e[:0], e[:0]]
+    if node:
+        scores = x_scores[1], x_scores[0], edge_scores[0]
+        weights = node_attention.node_weights(graph, scores, slope, inputs.mean_loop, inputs.scale)
+        results[:2] = node_attention.node_block(graph, h, e, weights, inputs.mean_loop, mask)
+    if line:
+        scores = edge_scores[-2], edge_scores[-1], x_scores[-1]
+        results[2] = line_attention.line_block(graph, e, scores, slope, inputs.mean_via, mask)
+    new_x, edge_sum, new_edges = (result.flatten(1) for result in results)
+    return [new_x, torch.cat([new_x, edge_sum], dim=1) if inputs.merge else edge_sum, new_edges]
+
+
+@differentiable_op(EgatInputs, _backward, egat_reference, outputs=3)
 def egat_attention(backend: Backend, inputs: EgatInputs) -> list[Tensor]:
     """The new nodes, the sums of edge features and the new edges. Those of a block that is off have no rows."""
     passes, dtype = _Passes(backend, inputs, []), inputs.x.dtype

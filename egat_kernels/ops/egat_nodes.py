@@ -12,13 +12,15 @@ from torch import Tensor
 from ..backends.csr import CSR
 from ..backends.interface import Backend
 from ..backends.passes import NodeAttention, NodeAttentionGrad, dense_rows
-from ..graph.graph import Graph, derive
+from ..graph.graph import Graph, derive, from_csrs
 from ..graph.planning import group_by
+from ..reference import node_attention as reference
+from ..reference.aggregate import by_head
 from ..registry import Incoming, differentiable_op
 from .aggregate import AggregateInputs, run_backward, run_forward
 from .egat import node_block, split_grads
 from .products import multiply
-from .scores import Scored, scored
+from .scores import Scored, reference_scores, scored
 
 
 def edges_by_head(graph: Graph, heads: int) -> tuple[CSR, CSR]:
@@ -58,7 +60,7 @@ def _backward(backend: Backend, inputs: NodeBlockInputs, incoming: Incoming) -> 
     (heads, width, _), nodes, edge_attr = inputs.weight.shape, inputs.dst.num_rows, inputs.edge_attr
     scores, *saved, sums = incoming.saved
     x = scored(backend, inputs.x, inputs.att_x, 2, heads, [scores])
-    node, by_head = _passes(inputs, x, saved)
+    node, per_head = _passes(inputs, x, saved)
     grad_new_x, grad_merged = incoming.grads
     grad_new_x, grad_edge_sum = split_grads(grad_new_x, grad_merged, inputs.x, x.features.shape[1], heads * width, True)
 
@@ -67,7 +69,7 @@ def _backward(backend: Backend, inputs: NodeBlockInputs, incoming: Incoming) -> 
         rows, grad = slice(head * nodes, (head + 1) * nodes), grad.contiguous()
         multiply(grad, inputs.weight[head], grad_sums[rows])
         multiply(grad.t(), sums[rows], grad_weight[head])
-    grad_edge_attr, grad_edge_weight = run_backward(backend, by_head, grad_sums, True)
+    grad_edge_attr, grad_edge_weight = run_backward(backend, per_head, grad_sums, True)
     assert grad_edge_attr is not None and grad_edge_weight is not None
 
     grad_x, grad_edge_score = x.empty_grad(backend), backend.empty(saved[0].shape, sums.dtype)
@@ -94,25 +96,30 @@ def _backward(backend: Backend, inputs: NodeBlockInputs, incoming: Incoming) -> 
     ]
 
 
-@differentiable_op(NodeBlockInputs, _backward, outputs=2)
+def _reference(inputs: NodeBlockInputs) -> list[Tensor]:
+    graph, edge_attr, heads = from_csrs(False, inputs.src, inputs.dst), inputs.edge_attr, inputs.weight.shape[0]
+    h, (src_score, dst_score) = reference_scores(inputs.x, inputs.att_x, 2, heads)
+    scores, e = (dst_score, src_score, edge_attr @ inputs.att_edges.t()), edge_attr @ inputs.weight.flatten(0, 1).t()
+    weights = reference.node_weights(graph, scores, inputs.slope, inputs.mean_loop)
+    new_x, edge_sum = reference.node_block(graph, h, by_head(e, heads), weights, inputs.mean_loop, None)
+    return [new_x.flatten(1), torch.cat([new_x.flatten(1), edge_sum.flatten(1)], dim=1)]
+
+
+@differentiable_op(NodeBlockInputs, _backward, _reference, outputs=2)
 def egat_node_block(backend: Backend, inputs: NodeBlockInputs) -> list[Tensor]:
     """The new nodes, and ``merged``. The dtype is float32 or float64."""
-    (heads, edge_width, _), nodes, edges, dtype = (
-        inputs.weight.shape,
-        inputs.dst.num_rows,
-        inputs.dst.nnz,
-        inputs.x.dtype,
-    )
+    (heads, edge_width, _), dtype = inputs.weight.shape, inputs.x.dtype
+    nodes, edges = inputs.dst.num_rows, inputs.dst.nnz
     x = scored(backend, inputs.x, inputs.att_x, 2, heads, [])
     saved = [backend.empty((rows, heads), dtype) for rows in (edges, edges + nodes, edges)]
     multiply(dense_rows(inputs.edge_attr), inputs.att_edges.t(), saved[0])
-    node, by_head = _passes(inputs, x, saved)
+    node, per_head = _passes(inputs, x, saved)
 
     width = x.features.shape[1]
     merged = backend.empty((nodes, width + heads * edge_width), dtype)
     node.projections, node.out = x.projections(), merged[:, :width]
     backend.node_attention_forward(node)
-    sums = run_forward(backend, by_head)
+    sums = run_forward(backend, per_head)
     for head, out in enumerate(merged[:, width:].split(edge_width, dim=1)):
         rows = sums[head * nodes : (head + 1) * nodes]
         out.copy_(multiply(rows, inputs.weight[head].t(), backend.empty(out.shape, dtype)))

@@ -4,12 +4,14 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch_geometric.utils import scatter
 
 from ..backends.csr import CSR
 from ..backends.interface import Backend
-from ..backends.passes import Aggregate
-from ..graph.adjacency import identity_csr
+from ..graph.adjacency import Adjacency, identity_csr
+from ..reference.aggregate import ends, rows
 from ..registry import Incoming, differentiable_op
+from .aggregate import AggregateInputs, run_forward
 
 
 class GcnNormInputs(NamedTuple):
@@ -18,11 +20,9 @@ class GcnNormInputs(NamedTuple):
     dst: CSR
 
 
-def _row_sums(backend: Backend, rows: CSR, values: Tensor) -> Tensor:
-    count, out = values.shape[0], backend.empty((rows.num_rows, 1), values.dtype)
-    src = identity_csr(count, values.device)
-    backend.aggregate_forward(Aggregate(src=src, dst=rows, num_loops=count - rows.nnz, x=values, weight=None, out=out))
-    return out
+def _row_sums(backend: Backend, csr: CSR, values: Tensor) -> Tensor:
+    each_message = identity_csr(values.shape[0], values.device)
+    return run_forward(backend, AggregateInputs(values, None, each_message, csr, values.shape[0] > csr.nnz))
 
 
 def _factors(backend: Backend, inputs: GcnNormInputs) -> tuple[Tensor, Tensor]:
@@ -42,6 +42,14 @@ def _backward(backend: Backend, inputs: GcnNormInputs, incoming: Incoming) -> li
     return [direct.add_(grad_degree.index_select(0, dst.index[: weight.shape[0]]))]
 
 
-@differentiable_op(GcnNormInputs, _backward)
+def _reference(inputs: GcnNormInputs) -> list[Tensor]:
+    weight = inputs.weight
+    src, dst = ends(Adjacency(inputs.src, inputs.dst, weight.shape[0] > inputs.dst.nnz))
+    degree = scatter(weight, dst, 0, inputs.dst.num_rows)
+    root = degree.masked_fill(degree == 0, torch.inf).rsqrt()
+    return [rows(root, src) * weight * rows(root, dst)]
+
+
+@differentiable_op(GcnNormInputs, _backward, _reference)
 def gcn_norm(backend: Backend, inputs: GcnNormInputs) -> list[Tensor]:
     return [_factors(backend, inputs)[1].mul_(inputs.weight)]

@@ -7,13 +7,16 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from torch import Tensor
+from torch.nn.functional import leaky_relu
 
 from ..backends.csr import CSR
 from ..backends.interface import Backend, acc_dtype
 from ..backends.passes import LoopFill, LoopRule, NodeAttention, NodeAttentionGrad, Score, dense_rows
 from ..graph.adjacency import Adjacency, identity_csr
+from ..reference import node_attention as reference
+from ..reference.aggregate import by_head, ends, rows, score
 from ..registry import Incoming, differentiable_op
-from .scores import Scored, scored
+from .scores import Scored, reference_scores, scored
 
 
 def _dense(matrix: Tensor | None) -> Tensor | None:
@@ -129,7 +132,18 @@ def _additive_backward(backend: Backend, inputs: AdditiveInputs, incoming: Incom
     return [grads[0].matrix, grad_x_dst, grads[0].att, grad_att_dst, grad_edge_score, grad_scale]
 
 
-@differentiable_op(AdditiveInputs, _additive_backward, returns_weights=True)
+def _additive_reference(inputs: AdditiveInputs) -> list[Tensor]:
+    adjacency = Adjacency(inputs.src, inputs.dst, inputs.add_self_loops)
+    value, scores = reference_scores(inputs.x_src, inputs.att_src, 1 + inputs.shared, inputs.heads)
+    dst_scores = () if inputs.x_dst is None else reference_scores(inputs.x_dst, inputs.att_dst, 1, inputs.heads)[1]
+    terms = [rows(*pair) for pair in zip([*scores, *dst_scores], ends(adjacency), strict=False)]
+    logit = leaky_relu(
+        sum(terms[1:], terms[0] if inputs.edge_score is None else terms[0] + inputs.edge_score), inputs.slope
+    )
+    return reference.softmax_sum(logit, rows(value, ends(adjacency)[0]), inputs.scale, adjacency)
+
+
+@differentiable_op(AdditiveInputs, _additive_backward, _additive_reference, returns_weights=True)
 def additive_attention(backend: Backend, inputs: AdditiveInputs) -> list[Tensor]:
     """The logit is ``f(att_src · x_src + att_dst · x_dst + edge_score)``."""
     params, sides = _additive(backend, inputs, ())
@@ -179,10 +193,77 @@ def _gatv2_backward(backend: Backend, inputs: Gatv2Inputs, incoming: Incoming) -
     return [grad_src, grad_dst, grad_edges, grad_att.sum(0, keepdim=True), grad_scale]
 
 
-@differentiable_op(Gatv2Inputs, _gatv2_backward, returns_weights=True)
+def _gatv2_reference(inputs: Gatv2Inputs) -> list[Tensor]:
+    adjacency, heads = Adjacency(inputs.src, inputs.dst, inputs.add_self_loops), inputs.att.shape[1]
+    sent, query = (rows(x, index) for x, index in zip(inputs[:2], ends(adjacency), strict=True))
+    hidden = leaky_relu(sent + query if inputs.edges is None else sent + query + inputs.edges, inputs.slope)
+    return reference.softmax_sum(
+        score(by_head(hidden, heads), inputs.att), by_head(sent, heads), inputs.scale, adjacency
+    )
+
+
+@differentiable_op(Gatv2Inputs, _gatv2_backward, _gatv2_reference, returns_weights=True)
 def gatv2_attention(backend: Backend, inputs: Gatv2Inputs) -> list[Tensor]:
     """The logit is ``att · f(x_src + x_dst + edges)``. That sum is never stored."""
     return _forward(backend, _gatv2(backend, inputs, ()))
+
+
+class DotInputs(NamedTuple):
+    query: Tensor  # [destinations, H·C]
+    key: Tensor  # [sources, H·C]
+    value: Tensor
+    edges: Tensor | None  # [E, H·C]: what an edge adds to its key and to its value
+    scale: Tensor | None
+    src: CSR
+    dst: CSR
+    heads: int
+
+
+def _dot(backend: Backend, inputs: DotInputs, saved: Sequence[Tensor]) -> NodeAttention:
+    adjacency, edges = Adjacency(inputs.src, inputs.dst), _dense(inputs.edges)
+    return NodeAttention(
+        score=Score.DOT,
+        loop_rule=LoopRule.ADD,
+        key=dense_rows(inputs.key),
+        query=dense_rows(inputs.query),
+        edge_key=edges,
+        edge_value=edges,
+        edge_rows=None if edges is None else identity_csr(adjacency.num_messages, edges.device),
+        **_params(backend, adjacency, inputs.heads, dense_rows(inputs.value), inputs.scale, saved),
+    )
+
+
+def _dot_backward(backend: Backend, inputs: DotInputs, incoming: Incoming) -> list[Tensor | None]:
+    grad_query, grad_key, grad_value, grad_edges = (_empty_like(backend, features) for features in inputs[:4])
+    grad_edge_value = _empty_like(backend, inputs.edges)
+    grad_scale = _backward(
+        backend,
+        _dot(backend, inputs, incoming.saved),
+        incoming,
+        grad_value=grad_value,
+        grad_key=grad_key,
+        grad_query=grad_query,
+        grad_edge_key=grad_edges,
+        grad_edge_value=grad_edge_value,
+    )
+    if grad_edges is not None and grad_edge_value is not None:
+        grad_edges += grad_edge_value
+    return [grad_query, grad_key, grad_value, grad_edges, grad_scale]
+
+
+def _dot_reference(inputs: DotInputs) -> list[Tensor]:
+    adjacency, edges = Adjacency(inputs.src, inputs.dst), 0 if inputs.edges is None else inputs.edges
+    src, dst = ends(adjacency)
+    key, value = (by_head(rows(x, src) + edges, inputs.heads) for x in (inputs.key, inputs.value))
+    return reference.softmax_sum(
+        score(key, by_head(rows(inputs.query, dst), inputs.heads)), value, inputs.scale, adjacency
+    )
+
+
+@differentiable_op(DotInputs, _dot_backward, _dot_reference, returns_weights=True)
+def dot_attention(backend: Backend, inputs: DotInputs) -> list[Tensor]:
+    """The logit is the destination's query dotted with the edge's key."""
+    return _forward(backend, _dot(backend, inputs, ()))
 
 
 class QagnnInputs(NamedTuple):
@@ -229,7 +310,16 @@ def _qagnn_backward(backend: Backend, inputs: QagnnInputs, incoming: Incoming) -
     return [grad_queries, grad_nodes, grad_table, grad_scale]
 
 
-@differentiable_op(QagnnInputs, _qagnn_backward, returns_weights=True)
+def _qagnn_reference(inputs: QagnnInputs) -> list[Tensor]:
+    adjacency = Adjacency(inputs.src, inputs.dst, True)
+    (src, dst), (key, value) = ends(adjacency), inputs.nodes.chunk(2, 1)
+    edge_key, edge_value = rows(inputs.table, inputs.table_rows.index.long()).chunk(2, 1)
+    operands = rows(inputs.queries, src), rows(key, dst) + edge_key, rows(value, src) + edge_value
+    query, key, message = (by_head(matrix, inputs.heads) for matrix in operands)
+    return reference.qagnn_attention(adjacency, query, key, message, inputs.scale)
+
+
+@differentiable_op(QagnnInputs, _qagnn_backward, _qagnn_reference, returns_weights=True)
 def qagnn_attention(backend: Backend, inputs: QagnnInputs) -> list[Tensor]:
     """The logit is the source's query dotted with the edge's key, and is normalised over the source's edges."""
     return _forward(backend, _qagnn(backend, inputs, ()))

@@ -17,7 +17,7 @@ from torch.overrides import TorchFunctionMode
 
 from ..backends import cpu_backend
 from ..backends.interface import acc_dtype
-from ..internals import has_fast_cpu_products, in_func_transform, is_traced
+from ..internals import has_fast_cpu_products, is_batched, is_traced, running_transform
 from . import onednn
 
 PLAIN = {Tensor, torch.nn.Parameter}
@@ -42,6 +42,8 @@ def _is_slow(x: Tensor, columns: int | None, use_onednn: bool) -> bool:
     """Whether PyTorch's product of ``x`` with so many columns is one of the slow cases, or if ``None`` could be."""
     if not x.is_cpu or torch.compiler.is_compiling() or type(x) not in PLAIN or x.layout != torch.strided:
         return False
+    if running_transform():
+        return False
     dtype, size = autocast_dtype(x) or x.dtype, x.numel()
     if dtype not in SLOW_DTYPES:
         if size < SMALL:
@@ -50,7 +52,7 @@ def _is_slow(x: Tensor, columns: int | None, use_onednn: bool) -> bool:
         gains = use_onednn and dtype == torch.float32 and onednn.is_worth_it(size // inner, inner, columns or 1 << 11)
         if not gains and x.nbytes < LARGE:
             return False
-    return not (in_func_transform() or is_traced(x.detach()))
+    return not is_traced(x.detach())
 
 
 def multiply(left: Tensor, right: Tensor, out: Tensor, bias: Tensor | None = None, use_onednn: bool = True) -> Tensor:
@@ -77,7 +79,8 @@ def _product(left: Tensor, right: Tensor, bias: Tensor | None, use_onednn: bool)
     if left.dtype in SLOW_DTYPES or right.dtype in SLOW_DTYPES:
         left, right, bias = left.float(), right.float(), None if bias is None else bias.float()
     backend = cpu_backend(left.device)
-    if backend and not torch.is_grad_enabled():  # A second derivative cannot pass through `out=`.
+    # Neither a second derivative nor a batch of gradients can pass through `out=`.
+    if backend and not (torch.is_grad_enabled() or is_batched(left)):
         return multiply(left, right, backend.empty((left.shape[0], right.shape[1]), left.dtype), bias, use_onednn)
     with torch.autocast("cpu", enabled=False):
         return left @ right if bias is None else torch.addmm(bias, left, right)
@@ -89,7 +92,6 @@ class _Linear(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, use_onednn: bool) -> Tensor:
         ctx.save_for_backward(x, weight)
-        ctx.save_for_forward(x, weight)
         ctx.use_onednn = use_onednn
         return _product(x, weight.t(), bias, use_onednn).to(x.dtype)
 
@@ -103,11 +105,6 @@ class _Linear(torch.autograd.Function):
             grad.sum(0, dtype=acc_dtype(grad.dtype)) if wanted[2] else None,
             None,
         )
-
-    @staticmethod
-    def jvp(ctx: Any, x_tangent: Tensor, weight_tangent: Tensor, bias_tangent: Tensor | None, _: None) -> Tensor:
-        x, weight = ctx.saved_tensors
-        return linear(x_tangent, weight) + linear(x, weight_tangent, bias_tangent)
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None, use_onednn: bool = True) -> Tensor:

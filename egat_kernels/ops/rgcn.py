@@ -8,12 +8,14 @@ from collections.abc import Iterator
 from itertools import compress
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from ..backends.csr import CSR
 from ..backends.interface import Backend
-from ..graph.adjacency import identity_csr
+from ..graph.adjacency import Adjacency, identity_csr
 from ..graph.relation_pairs import RelationPairs
+from ..reference.aggregate import by_head, spmm
 from ..registry import READS_BACK, Incoming, differentiable_op
 from .aggregate import AggregateInputs, run_backward, run_forward
 from .products import multiply
@@ -68,7 +70,17 @@ def _backward(backend: Backend, inputs: RgcnInputs, incoming: Incoming) -> list[
     return [grad_x, grad_matrices, grad_weight, None]
 
 
-@differentiable_op(RgcnInputs, _backward, tags=READS_BACK)
+def _reference(inputs: RgcnInputs) -> list[Tensor]:
+    (pairs, _), matrices = _plan(inputs), inputs.matrices
+    sums = by_head(spmm(inputs.x, inputs.weight, Adjacency(inputs.src, pairs.edges_by_pair)), matrices.shape[1])
+    parts = zip(sums.split_with_sizes(pairs.counts()), matrices, strict=True)
+    products = [torch.einsum("pbi,bio->pbo", rows, matrix).flatten(1) for rows, matrix in parts]
+    none = sums.new_zeros(0, matrices.shape[1] * matrices.shape[3])
+    each_pair = identity_csr(sums.shape[0], sums.device)
+    return [spmm(torch.cat([none, *products]), None, Adjacency(each_pair, pairs.pairs_by_dst))]
+
+
+@differentiable_op(RgcnInputs, _backward, _reference, tags=READS_BACK)
 def rgcn(backend: Backend, inputs: RgcnInputs) -> list[Tensor]:
     x, matrices = inputs.x, inputs.matrices
     width = matrices.shape[1] * matrices.shape[3]

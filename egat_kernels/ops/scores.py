@@ -10,8 +10,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import linear, pad
 
-from ..backends.interface import Backend
+from ..backends.interface import Backend, means_cpu
 from ..backends.passes import Projection, ProjectionGrad, dense_rows
+from ..reference.aggregate import by_head, score
 from .modules import is_plain_linear
 from .products import autocast_dtype
 
@@ -24,9 +25,9 @@ def _num_columns(count: int, heads: int) -> int:
     return -(-count * heads // 4) * 4
 
 
-def folds_on(backend: str) -> bool:
+def folds_on(backend: str, device: torch.device) -> bool:
     """On a CPU the wider product costs more than the scores. A compiled program must serve every size in one way."""
-    return backend in ("cuda", "triton") and not torch.compiler.is_compiling()
+    return not (backend == "pyg" or means_cpu(backend, device) or torch.compiler.is_compiling())
 
 
 def can_fold(module: Any, x: Tensor, width: int, channels: int) -> bool:
@@ -49,6 +50,15 @@ def fold(module: Any, x: Tensor, att: Tensor) -> Tensor:
 def _unfold(matrix: Tensor, count: int, heads: int) -> tuple[Tensor, Tensor]:
     width = matrix.shape[1] - _num_columns(count, heads)
     return matrix[:, :width], matrix[:, width : width + count * heads].unflatten(1, (count, heads)).transpose(0, 1)
+
+
+def reference_scores(matrix: Tensor, att: Tensor | None, count: int, heads: int) -> tuple[Tensor, list[Tensor]]:
+    """The ``[rows, H, C]`` features and their ``count`` scores, ``[rows, H]`` each, in plain PyTorch."""
+    if att is None:
+        features, scores = _unfold(matrix, count, heads)
+        return by_head(features, heads), list(scores.unbind())
+    features = by_head(matrix, heads)
+    return features, [score(features, att[k]) for k in range(count)]
 
 
 class Scored(NamedTuple):

@@ -3,6 +3,8 @@
 from typing import NamedTuple
 
 from torch import Tensor
+from torch_geometric.nn.conv.gcn_conv import gcn_norm
+from torch_geometric.utils import scatter
 
 from ..backends.cpu_only import UnsortedGcn
 from ..backends.interface import Backend
@@ -42,6 +44,14 @@ def _backward(backend: Backend, inputs: UnsortedGcnInputs, incoming: Incoming) -
     return [_sum(backend, inputs, grad, None, True), grad.sum(0) if incoming.wanted[1] else None, None]
 
 
-@differentiable_op(UnsortedGcnInputs, _backward)
+def _reference(inputs: UnsortedGcnInputs) -> list[Tensor]:
+    x, bias, edge_index, add_self_loops, is_reversed = inputs
+    edges = (edge_index.flip(0) if is_reversed else edge_index).long()
+    (src, dst), weight = gcn_norm(edges, None, x.shape[0], add_self_loops=add_self_loops, dtype=x.dtype)
+    out = scatter(x.index_select(0, src) * weight[:, None], dst, 0, x.shape[0])
+    return [out if bias is None else out + bias]
+
+
+@differentiable_op(UnsortedGcnInputs, _backward, _reference)
 def unsorted_gcn(backend: Backend, inputs: UnsortedGcnInputs) -> list[Tensor]:
     return [_sum(backend, inputs, inputs.x, inputs.bias, False)]

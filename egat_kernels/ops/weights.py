@@ -8,7 +8,7 @@ from torch import Tensor
 from ..backends.interface import acc_dtype
 from ..checks import INDEX_DTYPES, check_tensor
 from ..graph.graph import Graph, per_edge
-from ..reference.aggregate import directions
+from ..reference.aggregate import by_head, directions, score
 from ..reference.line_attention import line_weights, pairs_from
 from ..reference.node_attention import node_weights
 from .blocks import Blocks
@@ -35,14 +35,31 @@ class AttentionWeights(NamedTuple):
     line_weight: Tensor
 
 
+def _features(x: Tensor, graph: Graph, edge_attr: Tensor, heads: int) -> list[Tensor]:
+    return [by_head(rows.to(acc_dtype(x.dtype)), heads) for rows in (x, per_edge(graph, edge_attr))]
+
+
+def _node_weights(h: Tensor, graph: Graph, e: Tensor, blocks: Blocks) -> tuple[Tensor, Tensor]:
+    assert blocks.node is not None
+    scores = [score(features, att) for features, att in zip((h, h, e), blocks.node, strict=True)]
+    return node_weights(graph, scores, blocks.slope, blocks.loop_fill == "mean", blocks.scale)
+
+
+def listed_weights(x: Tensor, graph: Graph, edge_attr: Tensor, heads: int, blocks: Blocks) -> tuple[Tensor, Tensor]:
+    """Node attention as PyG returns it: the edges and then the virtual loops, and a row of weights for each."""
+    h, e = _features(x, graph, edge_attr, heads)
+    (src, dst, _, has_loop), (alpha, loop) = directions(graph), _node_weights(h, graph, e, blocks)
+    nodes = (~has_loop).nonzero().view(-1)
+    edge_index = torch.stack([torch.cat([src, nodes]), torch.cat([dst, nodes])])
+    return edge_index, torch.cat([alpha, loop.index_select(0, nodes)]).to(x.dtype)
+
+
 def attention_weights(
     x: Tensor, graph: Graph, edge_attr: Tensor, heads: int, blocks: Blocks, edges: Tensor | None
 ) -> AttentionWeights:
     """Node attention for all edges, and line-graph attention for the chosen ``edges``, each at the cost of its row."""
-    assert blocks.node is not None
-    acc, line, (src, _, edge, _) = acc_dtype(x.dtype), blocks.line, directions(graph)
-    h, e = (rows.to(acc).unflatten(1, (heads, rows.shape[1] // heads)) for rows in (x, per_edge(graph, edge_attr)))
-    alpha, loop = node_weights(graph, h, e, blocks.node, blocks.slope, blocks.loop_fill == "mean")
+    (h, e), line, (src, _, edge, _) = _features(x, graph, edge_attr, heads), blocks.line, directions(graph)
+    alpha, loop = _node_weights(h, graph, e, blocks)
     if graph.undirected:
         count = graph.num_edges
         reverse = alpha.new_zeros(count, h.shape[1]).index_copy(0, edge[count:], alpha[count:])
@@ -59,7 +76,8 @@ def attention_weights(
     edges = edges.long().unique()
     chosen = torch.isin(edge, edges)
     pairs = pairs_from(graph, edge[chosen], src[chosen])
-    beta, self_beta = line_weights(graph, pairs, h, e, line, blocks.slope, blocks.via_fill == "mean")
+    scores = [score(features, att) for features, att in zip((e, e, h), line, strict=True)]
+    beta, self_beta = line_weights(graph, pairs, scores, blocks.slope, blocks.via_fill == "mean")
     query, key, via = (
         torch.cat(parts) for parts in zip(pairs, (edges, edges, torch.full_like(edges, -1)), strict=True)
     )

@@ -1,5 +1,6 @@
 """EGAT's edge block, on the line graph."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -8,7 +9,7 @@ from torch.nn.functional import leaky_relu
 from torch_geometric.utils import softmax
 
 from ..graph.graph import Graph, derive
-from .aggregate import aggregate, directions, rows, score
+from .aggregate import aggregate, directions, rows
 
 
 class Pairs(NamedTuple):
@@ -25,7 +26,8 @@ def pairs_from(graph: Graph, query: Tensor, via: Tensor) -> Pairs:
     count = graph.dst.rowptr[via + 1] - first
     owner = torch.repeat_interleave(count)
     position = torch.arange(owner.shape[0], device=graph.device) + (first - (count.cumsum(0) - count))[owner]
-    key = graph.dst.perm[position].long() % max(graph.num_edges, 1)
+    key = graph.dst.perm[position].long()
+    key = torch.where(key < graph.num_edges, key, key - graph.num_edges)
     other = key != query[owner]
     return Pairs(query[owner[other]], key[other], via[owner[other]])
 
@@ -36,11 +38,11 @@ def line_graph(graph: Graph) -> Pairs:
 
 
 def line_weights(
-    graph: Graph, pairs: Pairs, h: Tensor, e: Tensor, att: tuple[Tensor, ...], slope: float, mean_fill: bool
+    graph: Graph, pairs: Pairs, scores: Sequence[Tensor], slope: float, mean_fill: bool
 ) -> tuple[Tensor, Tensor]:
-    """The weights of the pairs and of every edge's self term. ``att`` is (query, key, via)."""
+    """The weights of the pairs and of every edge's self term. The scores are (query, key, via)."""
     edges = graph.num_edges
-    query_score, key_score, via_score = score(e, att[0]), score(e, att[1]), score(h, att[2])
+    query_score, key_score, via_score = scores
     self_logit = query_score + key_score
     if mean_fill:
         src, dst, _, _ = directions(graph)
@@ -53,11 +55,11 @@ def line_weights(
 
 
 def line_block(
-    graph: Graph, h: Tensor, e: Tensor, att: tuple[Tensor, ...], slope: float, mean_fill: bool, mask: Tensor | None
+    graph: Graph, e: Tensor, scores: Sequence[Tensor], slope: float, mean_fill: bool, mask: Tensor | None
 ) -> Tensor:
     """The new edges. ``mask`` scales each edge's messages to other edges."""
     pairs = line_graph(graph)
-    beta, self_beta = line_weights(graph, pairs, h, e, att, slope, mean_fill)
+    beta, self_beta = line_weights(graph, pairs, scores, slope, mean_fill)
     if mask is not None:
         beta = beta * rows(mask, pairs.key)[:, None]
     return aggregate(rows(e, pairs.key), beta, pairs.query, graph.num_edges) + self_beta[..., None] * e

@@ -13,7 +13,7 @@ from egat_kernels import Graph, activate, fuse
 from egat_kernels.nn import EGAT, EGATConv
 from egat_kernels.ops.blocks import Blocks, attend_unprojected
 
-from .layers.calls import LAYERS, results, small
+from .layers.calls import LAYERS, results, small, with_dropout
 from .problems import Problem, skewed_edges
 from .recorder import Recorder
 
@@ -24,7 +24,7 @@ def record_every_op():
     with Recorder() as recorder, pytest.MonkeyPatch.context() as patch:
         patch.setattr("egat_kernels.nn.rgcn_conv.MOST_SUMS", -1)
         for name in LAYERS:
-            call = small(name, **({"dropout": 0.5} if name.startswith("gat") else {}))
+            call = small(name, **with_dropout(name))
             results(fuse(call.reference), call.inputs())
         call = small("gcn")
         x, edge_index, _ = call.inputs()

@@ -77,26 +77,11 @@ def test_compiles_once_for_changing_graphs(kernel, planned, table):
         torch.testing.assert_close((got, gradients(stack, got)), (want, gradients(stack, want)), rtol=1e-4, atol=1e-4)
 
 
-@pytest.mark.parametrize("loss", [torch.sum, lambda out: out.square().sum()], ids=["linear", "square"])
-def test_a_second_derivative_is_refused(kernel, loss):
-    problem = Problem(skewed_edges(4, 7), 4)
-    leaves = problem.leaves(kernel.precise, kernel.device)
-    (grad,) = torch.autograd.grad(loss(problem.together(kernel.name, *leaves)[2]), leaves[1], create_graph=True)
-    with pytest.raises(NotImplementedError, match="no second derivative"):
-        (grad.square().sum() + leaves[1].sum()).backward()
-
-
 def test_pyg_has_a_second_derivative():
     problem = Problem(skewed_edges(3, 5), 3, heads=1, width=2, edge_width=2)
     torch.manual_seed(0)
     leaves = [torch.randn_like(tensor).requires_grad_() for tensor in problem.inputs]
     assert torch.autograd.gradgradcheck(lambda *inputs: tuple(problem.together("pyg", *inputs)), leaves)
-
-
-def test_forward_mode_is_refused():
-    x, edge_index, e = batch(4, 7)
-    with torch.autograd.forward_ad.dual_level(), pytest.raises(NotImplementedError, match="jvp"):
-        model()(torch.autograd.forward_ad.make_dual(x, x), edge_index, e)
 
 
 @pytest.mark.parametrize("options", [{}, {"independent_heads": True}, {"merge": "cat"}], ids=str)

@@ -17,7 +17,7 @@ def hub_sums_kernel(p: SpMM, layout: Layout) -> None:
     live, row, hub_begin, hub_end = owner(p.rows, slot, p.rows.chunk)
     begin, end = chunk_range(p.rows, hub_begin, hub_end, slot)
     for panel in tl.range(layout.panels, disable_licm=True):
-        sums = walk_edges(p, layout, head, panel, row, begin, tl.where(live, end, begin), live & (end == hub_end))
+        sums = walk_edges(p, layout, head, panel, row, begin, tl.where(live, end, begin), live & (end == hub_end), live)
         store_rows(p.chunk_sums, layout, head, panel, slot, live, sums)
 
 

@@ -82,6 +82,11 @@ def load(scalars: Matrix, row: tl.tensor, column: tl.tensor, live: tl.tensor) ->
 
 
 @triton.jit
+def load_or_one(scalars: Matrix, row: tl.tensor, column: tl.tensor, live: tl.tensor) -> tl.tensor:
+    return tl.where(scalars.stride >= 0, load(scalars, row, column, live), 1.0)
+
+
+@triton.jit
 def store(scalars: Matrix, row: tl.tensor, column: tl.tensor, live: tl.tensor, value: tl.tensor) -> None:
     tl.store(scalars.data + column + row.to(tl.int64) * scalars.stride, value, live & flag(scalars.stride >= 0))
 

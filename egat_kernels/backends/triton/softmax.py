@@ -11,7 +11,7 @@ import triton.language as tl
 from ..passes import LoopFill, LoopRule
 from .hubs import DeviceCSR, row_range
 from .maths import INFINITY, LOWEST, flag, leaky, leaky_rate
-from .operands import Matrix, load, look_up, store
+from .operands import Matrix, load, load_or_one, look_up, store
 
 MISSING, REPLACE = tl.constexpr(LoopRule.MISSING.value), tl.constexpr(LoopRule.REPLACE.value)
 MEAN, GIVEN = tl.constexpr(LoopFill.MEAN.value), tl.constexpr(LoopFill.GIVEN.value)
@@ -102,9 +102,12 @@ def _row_sum(lanes: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def _store_weight(p: Softmax, edge: tl.tensor, head: tl.tensor, live: tl.tensor, weight: tl.tensor) -> None:
+def _store_weight(p: Softmax, edge: tl.tensor, head: tl.tensor, live: tl.tensor, weight: tl.tensor) -> tl.tensor:
+    """Returns the scaled weight."""
+    scaled = weight * load_or_one(p.scale, edge, head, live)
     store(p.weight, edge, head, live, weight)
-    store(p.scaled_weight, edge, head, live, weight * load(p.scale, edge, head, live))
+    store(p.scaled_weight, edge, head, live, scaled)
+    return scaled
 
 
 @triton.jit
@@ -131,13 +134,12 @@ def softmax_rows(p: Softmax, head: tl.tensor, row: tl.tensor, live: tl.tensor, L
     max_logit = tl.maximum(tl.max(lane_max, 1, keep_dims=True), loop_logit)
     loop_weight = tl.exp(loop_logit - max_logit)
     inverse = 1 / (_row_sum(total * tl.exp(lane_max - max_logit)) + loop_weight)
-    _store_weight(p, logits.rows.nnz + row, head, has_loop, loop_weight * inverse)
+    loop_weight = _store_weight(p, logits.rows.nnz + row, head, has_loop, loop_weight * inverse)
 
-    loop_share = _share(logits, end - begin, loop_weight * inverse)
+    loop_share = _share(logits, end - begin, loop_weight)
     for step in range(0, longest, LANES):
         edges = _edges(logits, head, row, begin + step, end, LANES)
-        weight = tl.exp(_logit(logits, edges) - max_logit) * inverse
-        _store_weight(p, edges.edge, head, edges.live, weight)
+        weight = _store_weight(p, edges.edge, head, edges.live, tl.exp(_logit(logits, edges) - max_logit) * inverse)
         store(p.edge_weight, edges.edge, head, edges.live, weight + loop_share)
     tl.debug_barrier()  # Other threads read these weights.
 
@@ -145,8 +147,8 @@ def softmax_rows(p: Softmax, head: tl.tensor, row: tl.tensor, live: tl.tensor, L
 @triton.jit
 def _grad_of_weight(p: SoftmaxGrad, edge: tl.tensor, head: tl.tensor, live: tl.tensor, rest: tl.tensor) -> tl.tensor:
     """The explicit FMA gives it the same bits in both loops."""
-    scale = tl.where(p.scale.stride >= 0, load(p.scale, edge, head, live), 1.0)
-    return tl.fma(load(p.grad_scaled_weight, edge, head, live), scale, load(p.grad_weight, edge, head, live) + rest)
+    grad_scaled = load(p.grad_scaled_weight, edge, head, live) + rest
+    return tl.fma(grad_scaled, load_or_one(p.scale, edge, head, live), load(p.grad_weight, edge, head, live))
 
 
 @triton.jit

@@ -12,9 +12,13 @@ from egat_kernels.nn import QAGNNConv
 
 from ..problems import assert_close
 
-LAYERS = ["gat", "gatv2", "gcn", "rgcn", "qagnn"]
-DROP_INS = LAYERS[:4]
+DROP_INS = ["gat", "gatv2", "transformer", "gcn", "rgcn", "sage", "sage-max", "gin", "gine"]
+LAYERS = [*DROP_INS, "qagnn"]
+ATTENTION_LAYERS = DROP_INS[:3]
 RELATIONS, NODE_TYPES, EDGE_DIM = 3, 2, 3
+
+# PyG generates a class's code from its first instance, and leaves out sparse input if that one's aggr is a module.
+pyg.SAGEConv(1, 1), pyg.GINConv(torch.nn.Identity())
 
 
 def randn(*shape):
@@ -76,16 +80,31 @@ class Call:
         assert_all_close(results(*self.on(target), self.kwargs), self.expected(), target.precise)
 
 
+def mlp(width, out):
+    return torch.nn.Sequential(torch.nn.Linear(width, out), torch.nn.Tanh(), torch.nn.Linear(out, out))
+
+
+def with_dropout(name):
+    return {"dropout": 0.5} if name in ATTENTION_LAYERS else {}
+
+
 def standard(name, edge_index, nodes, width=6, **options):
     """A call of each layer that uses edge features, weights or types, and maps `width` to `width`."""
     torch.manual_seed(0)
     x, edges = randn(nodes, width), edge_index.shape[1]
     edge_type = torch.randint(RELATIONS, (edges,))
-    if name in ("gat", "gatv2"):
-        kind = pyg.GATConv if name == "gat" else pyg.GATv2Conv
+    if name in ATTENTION_LAYERS:
+        kind = {"gat": pyg.GATConv, "gatv2": pyg.GATv2Conv, "transformer": pyg.TransformerConv}[name]
         layer, rest = kind(width, width // 2, 2, edge_dim=EDGE_DIM, **options), (randn(edges, EDGE_DIM),)
     elif name == "gcn":
         layer, rest = pyg.GCNConv(width, width, **options), (randn(edges).abs() + 0.5,)
+    elif name.startswith("sage"):
+        layer, rest = pyg.SAGEConv(width, width, "max" if name == "sage-max" else "mean", **options), ()
+    elif name == "gin":
+        layer, rest = pyg.GINConv(mlp(width, width), train_eps=True, **options), ()
+    elif name == "gine":
+        layer = pyg.GINEConv(mlp(width, width), train_eps=True, edge_dim=EDGE_DIM, **options)
+        rest = (randn(edges, EDGE_DIM),)
     elif name == "rgcn":
         layer, rest = pyg.RGCNConv(width, width, RELATIONS, **options), (edge_type,)
     else:

@@ -8,12 +8,24 @@ import torch_geometric.nn as pyg
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch_geometric import EdgeIndex
-from torch_geometric.utils import to_torch_csr_tensor
 
 from egat_kernels import Graph, fuse, nn
 
 from ..problems import assert_close, skewed_edges
-from .calls import DROP_INS, LAYERS, Call, assert_all_close, randn, randomised, results, single_loops, small, standard
+from .calls import (
+    ATTENTION_LAYERS,
+    DROP_INS,
+    LAYERS,
+    Call,
+    assert_all_close,
+    mlp,
+    randn,
+    randomised,
+    results,
+    single_loops,
+    small,
+    standard,
+)
 
 flags, counts = st.booleans(), st.integers(1, 6)
 flows = st.sampled_from(["source_to_target", "target_to_source"])
@@ -95,18 +107,62 @@ def rgcn_calls(draw):
     return Call(randomised(layer), (x, edge_index, torch.randint(relations, edge_index.shape[1:])))
 
 
-@pytest.mark.parametrize("name", DROP_INS)
-def test_random_options_and_graphs(target, name):
-    dropout = 0.4 * (target.device.type == "cpu")  # the reference runs on the CPU, with that device's random numbers
-    calls = {
+def sides_and_edges(draw, forms, flow, width, second_width):
+    """Features in one of the forms, their edges, and the ``size`` that the form needs or may have."""
+    form, sources = draw(st.sampled_from(forms)), draw(counts)
+    destinations = sources if form == "shared" or flow == "target_to_source" else draw(counts)
+    edge_index, x = edges_between(draw, sources, destinations), randn(sources, width)
+    if draw(flags):  # Some values tie for a maximum, and some maxima are zero.
+        x = x.round()
+    if form != "shared":
+        x = x, None if form == "no destinations" else randn(destinations, second_width)
+    return x, edge_index, {"size": (sources, destinations)} if form == "no destinations" or draw(flags) else {}
+
+
+@st.composite
+def transformer_calls(draw, dropout):
+    flow, edge_dim, second_width = draw(flows), draw(st.sampled_from([3, 1, None])), draw(st.sampled_from([4, 5]))
+    x, edge_index, _ = sides_and_edges(draw, ["pair"] + ["shared"] * (second_width == 4), flow, 4, second_width)
+    options = {name: draw(flags) for name in ("concat", "beta", "bias", "root_weight")}
+    options |= {"heads": draw(st.sampled_from([2, 1, 3, 4])), "dropout": draw(st.sampled_from([0.0, dropout]))}
+    layer = pyg.TransformerConv((4, second_width), draw(widths), edge_dim=edge_dim, flow=flow, **options)
+    args = x, edge_index, randn(edge_index.shape[1], edge_dim) if edge_dim else None
+    return Call(randomised(layer), args, {"return_attention_weights": draw(st.sampled_from([None, True, False]))})
+
+
+@st.composite
+def aggregation_calls(draw, name):
+    flow, width, forms = draw(flows), draw(widths), ["shared", "pair", "no destinations"]
+    x, edge_index, kwargs = sides_and_edges(draw, forms, flow, width, width)
+    aggrs = ["max", pyg.MaxAggregation()] if name == "sage-max" else ["mean", "sum", "add", pyg.MeanAggregation()]
+    options = {"flow": flow, "aggr": draw(st.sampled_from(aggrs + ["max"] * name.startswith("gin")))}
+    if name.startswith("sage"):
+        options |= {name: draw(flags) for name in ("normalize", "root_weight", "project", "bias")}
+        return Call(randomised(pyg.SAGEConv(width, draw(st.sampled_from([2, 9])), **options)), (x, edge_index), kwargs)
+    options |= {"eps": draw(st.sampled_from([0.0, 0.5])), "train_eps": draw(flags)}
+    if name == "gin":
+        return Call(randomised(pyg.GINConv(mlp(width, 3), **options)), (x, edge_index), kwargs)
+    edge_dim, rows = draw(st.sampled_from([None, 3])), draw(st.sampled_from([edge_index.shape[1:]] * 3 + [(1,), ()]))
+    layer = pyg.GINEConv(mlp(width, 3), edge_dim=edge_dim, **options)
+    return Call(randomised(layer), (x, edge_index, randn(*rows, edge_dim or width)), kwargs)
+
+
+def calls_of(name, dropout):
+    return {
         "gat": attention_calls(pyg.GATConv, dropout),
         "gatv2": attention_calls(pyg.GATv2Conv, dropout),
+        "transformer": transformer_calls(dropout),
         "gcn": gcn_calls(),
         "rgcn": rgcn_calls(),
-    }
+    }.get(name, aggregation_calls(name))
+
+
+@pytest.mark.parametrize("name", DROP_INS)
+def test_random_options_and_graphs(target, name):
+    dropout = 0.4 * (target.device.type == "cpu")  # The reference runs on the CPU, with that device's random numbers.
 
     @settings(max_examples=20 if target.name == "pyg" else target.scaled(120, 20, 4))
-    @given(calls[name])
+    @given(calls_of(name, dropout))
     def check(call):
         call.check(target)
 
@@ -168,7 +224,8 @@ def test_a_seed_gives_pygs_initial_state(name):
     states = []
     for layer in (kind, getattr(nn, kind.__name__)):
         torch.manual_seed(0)
-        states.append(layer(4, 6, 2).state_dict())
+        arguments = (mlp(4, 6),) if name.startswith("gin") else (4, 6) if name.startswith("sage") else (4, 6, 2)
+        states.append(layer(*arguments).state_dict())
     assert list(states[0]) == list(states[1])
     torch.testing.assert_close(*states, rtol=0, atol=0)
 
@@ -186,7 +243,7 @@ def test_dropout_drops_the_edges_that_pyg_drops(fast_kernel, name):
     assert (layer.eval()(*args, **kwargs)[1][1] > 0).all()
 
 
-@pytest.mark.parametrize("name", ["gat", "gatv2"])
+@pytest.mark.parametrize("name", ATTENTION_LAYERS)
 def test_a_loss_on_the_attention_weights_alone(fast_kernel, name):
     call = small(name)
 
@@ -292,11 +349,14 @@ def test_sparse_features(fast_kernel):
 
 def _unfused():
     x, edge_index, edge_type = small("rgcn").args
-    matrix = to_torch_csr_tensor(edge_index, size=9).double()
     hooked = pyg.GATConv(6, 2)
     hooked.register_message_forward_hook(lambda module, inputs, output: 2 * output)
     return {
-        "sparse matrix": (pyg.GCNConv(6, 2), (x, matrix)),
+        "aggr=\\['sum', 'std'": (pyg.SAGEConv(6, 2, ["sum", "std"]), (x, edge_index)),
+        "node_dim=1": (pyg.GINConv(torch.nn.Tanh(), node_dim=1), (x.t(), edge_index)),
+        "not of floating-point": (pyg.GINConv(torch.nn.Tanh()), (x.long(), edge_index)),
+        "an x with more": (pyg.SAGEConv(6, 2), (randn(2, 9, 6), edge_index)),
+        "without edge_dim": (pyg.TransformerConv(6, 2), (x, edge_index, randn(len(edge_type), 1, 2))),
         "aggr='max'": (pyg.RGCNConv(6, 2, 3, aggr="max"), (x, edge_index, edge_type)),
         "aggr='mean'": (pyg.GATv2Conv(6, 2, aggr="mean"), (x, edge_index)),
         "two dimensions": (pyg.GCNConv(6, 2), (randn(2, 9, 6), edge_index)),
@@ -306,11 +366,7 @@ def _unfused():
     }
 
 
-@pytest.mark.filterwarnings("ignore:Sparse")
-@pytest.mark.parametrize(
-    "option",
-    ["sparse matrix", "aggr='max'", "aggr='mean'", "two dimensions", "different lengths", "out_channels=0", "hooks"],
-)
+@pytest.mark.parametrize("option", _unfused())
 def test_other_options_run_pygs_code_or_name_themselves(option):
     layer, args = _unfused()[option]
     expected = layer.double()(*args)

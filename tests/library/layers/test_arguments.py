@@ -11,7 +11,7 @@ from torch_geometric.explain import Explainer, GraphMaskExplainer
 from egat_kernels import Graph, fuse, nn
 
 from ..problems import assert_close, skewed_edges
-from .calls import LAYERS, Call, assert_all_close, randn, randomised, results, small
+from .calls import LAYERS, Call, assert_all_close, randn, randomised, results, small, with_dropout
 
 HALVES = [torch.float16, torch.bfloat16]
 
@@ -78,7 +78,7 @@ def test_edge_weights_of_another_dtype(features, weights, options):
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", [*LAYERS, "egat"])
 def test_meta_tensors_give_shapes(name):
-    call = small("gat" if name == "egat" else name, **({"dropout": 0.5} if name.startswith("gat") else {}))
+    call = small("gat" if name == "egat" else name, **with_dropout(name))
     call = Call(nn.EGAT(6, 3, 8, 2, 2).double(), call.args) if name == "egat" else call
     layer, args = fuse(copy.deepcopy(call.reference)).to("meta"), call.inputs(device="meta")
     found = results(layer, args)

@@ -8,8 +8,15 @@ import torch_geometric.nn as pyg
 
 from egat_kernels import Graph, fuse, nn
 from egat_kernels.graph.relation_pairs import plan_pairs
-from egat_kernels.ops.aggregate import AggregateInputs, aggregate
-from egat_kernels.ops.node_attention import AdditiveInputs, Gatv2Inputs, additive_attention, gatv2_attention
+from egat_kernels.ops.aggregate import AggregateInputs, MaxInputs, ReluInputs, aggregate, max_aggregate, relu_aggregate
+from egat_kernels.ops.node_attention import (
+    AdditiveInputs,
+    DotInputs,
+    Gatv2Inputs,
+    additive_attention,
+    dot_attention,
+    gatv2_attention,
+)
 from egat_kernels.ops.rgcn import RgcnInputs, rgcn
 
 from ..problems import assert_close, star
@@ -48,12 +55,12 @@ def test_a_star_is_right_and_repeats_to_the_bit(kernel, name):
         assert (got.cpu() - want).norm() <= (1e-9 if kernel.precise == torch.float64 else 1e-3) * (1 + want.norm())
 
 
-@pytest.mark.parametrize("name", ["gat", "gatv2", "rgcn"])
+@pytest.mark.parametrize("name", ["gat", "gatv2", "transformer", "rgcn", "sage", "sage-max"])
 def test_a_mean_over_a_hub_in_float16(kernel, name):
     leaves = kernel.scaled(70_000, 3000, 2100)  # a float16 sum of ones stalls at 2,048
-    call = standard(name, torch.tensor([[1], [0]]), 2, **({} if name == "rgcn" else {"add_self_loops": False}))
-    layer, (x, edge_index, extra) = call.on(kernel, torch.float16)
-    out = layer(x, edge_index.expand(2, leaves), extra.expand(leaves, *extra.shape[1:]))
+    call = standard(name, torch.tensor([[1], [0]]), 2, **({"add_self_loops": False} if "gat" in name else {}))
+    layer, (x, edge_index, *rest) = call.on(kernel, torch.float16)
+    out = layer(x, edge_index.expand(2, leaves), *(rows.expand(leaves, *rows.shape[1:]) for rows in rest))
     assert_close(out, call.expected()[0], torch.float16)
 
 
@@ -123,6 +130,27 @@ def test_a_nan_stays_a_nan(fast_kernel, name):
     assert layer(x, *rest).isnan().all(1).tolist() == [True, True, False]
 
 
+def test_each_row_of_dot_products_has_its_own_maximum(kernel):
+    layer = pyg.TransformerConv(1, 1, bias=False).double()
+    for parameter in layer.parameters():
+        parameter.data.fill_(1)
+    x = torch.tensor([10_000, 9999, -10_000, 0.5, 0.25, 1, 1, 1]).double()[:, None]
+    call = Call(layer, (x, torch.tensor([[0, 1, 2, 3, 4, 2], [5, 5, 5, 6, 6, 7]])), {"return_attention_weights": True})
+    ours = results(*call.on(kernel), call.kwargs)
+    assert all(result.isfinite().all() for result in ours)
+    assert_all_close(ours[:3], call.expected()[:3], kernel.precise)
+
+
+def test_maxima_that_are_negative_infinite_or_tied(kernel):
+    x = torch.tensor([[-3, -torch.inf, 2, 0], [-1, -torch.inf, 2, torch.inf], [7, 7, 7, 7]]).double()
+    call = Call(pyg.GINConv(torch.nn.Identity(), aggr="max").double(), ((x, None), torch.tensor([[0, 1], [2, 2]])))
+    layer, args = call.on(kernel)
+    out = layer(*args)
+    assert out.tolist() == [[0] * 4, [0] * 4, [-1, -torch.inf, 2, torch.inf]]
+    (grad,) = torch.autograd.grad(out, args[0][0], torch.ones_like(out))
+    assert grad.tolist() == [[0, 0.5, 0.5, 0], [1, 0.5, 0.5, 1], [0] * 4]
+
+
 def _on_last_rows(name, backend, x):
     """A layer's op, with edges among the last four nodes. A projection of so many rows would take minutes on a CPU."""
     edge_index = torch.tensor([[0, 1, 3], [1, 2, 2]], device=x.device) + len(x) - 4
@@ -132,6 +160,9 @@ def _on_last_rows(name, backend, x):
     op, inputs = {
         "gat": (additive_attention, AdditiveInputs(x, None, att, None, None, None, *edges, 4, True, 0.2)),
         "gatv2": (gatv2_attention, Gatv2Inputs(x, x, None, att[:1], None, *edges, 0.2)),
+        "transformer": (dot_attention, DotInputs(x, x, x, None, None, *edges[:2], 4)),
+        "sage-max": (max_aggregate, MaxInputs(x, *edges[:2], True)),
+        "gine": (relu_aggregate, ReluInputs(x, x[-3:], None, *edges[:2])),
         "gcn": (aggregate, AggregateInputs(x, None, *edges)),
         "rgcn": (rgcn, RgcnInputs(x, torch.eye(1024).to(x)[None, None], None, pairs.offsets, graph.src, *pairs[:2])),
     }[name]
@@ -139,7 +170,7 @@ def _on_last_rows(name, backend, x):
 
 
 @pytest.mark.skipif("EGAT_HUGE" not in os.environ, reason="needs 9 GB: set EGAT_HUGE=1")
-@pytest.mark.parametrize("name", ["gat", "gatv2", "gcn", "rgcn"])
+@pytest.mark.parametrize("name", ["gat", "gatv2", "transformer", "sage-max", "gine", "gcn", "rgcn"])
 def test_features_of_more_than_two_billion_elements(kernel, name):
     if kernel.emulated:
         pytest.skip("too large to emulate")
@@ -182,6 +213,11 @@ TYPE_FAULTS = {
 OWN_FAULTS = {
     "gat": {"wide edge_attr": (2, lambda rows: rows.repeat(1, 2), "edge_attr must have shape")},
     "gatv2": {"half a pair": (0, lambda x: (x, None), r"x\[1\] cannot be None")},
+    "transformer": {
+        "half a pair": (0, lambda x: (x, None), r"x\[1\] cannot be None"),
+        "no edge_attr": (2, lambda rows: None, "edge_attr must be a dense tensor"),
+    },
+    "gine": {"no edge_attr": (2, lambda rows: None, "edge_attr is needed")},
     "gcn": {"a pair": (0, lambda x: (x, x), "x must be a single tensor")},
     "rgcn": TYPE_FAULTS | {"id too large": (0, lambda x: torch.arange(9, device=x.device), "x holds 8")},
     "qagnn": TYPE_FAULTS
@@ -196,7 +232,13 @@ OWN_FAULTS = {
 @every_layer
 def test_bad_input_names_the_argument(target, name):
     layer, args = small(name).on(target)
-    for fault, (position, spoil, message) in (FAULTS | OWN_FAULTS[name]).items():
+    for fault, (position, spoil, message) in (FAULTS | OWN_FAULTS.get(name, {})).items():
+        # GIN's network is the user's, and judges its own input. PyG's sum with eps widens a narrower dtype.
+        is_the_networks = (name, fault) == ("gin", "narrow x") or ("gin" in name and "dtype" in fault)
+        if (name, fault) == ("gine", "narrow x") and target.name == "pyg":
+            continue
+        if position >= len(args) or is_the_networks:
+            continue
         if (name, fault) == ("qagnn", "too few nodes"):
             message = "node_score must have shape"
         with pytest.raises((ValueError, IndexError, TypeError), match=message):
@@ -218,7 +260,7 @@ def test_bad_options_name_the_argument():
             nn.GATConv(6, 2, edge_dim=3, fill_value=fill)(x, edge_index, edge_attr)
 
 
-@pytest.mark.parametrize("name", ["gat", "gatv2", "gcn", "rgcn"])
+@pytest.mark.parametrize("name", ["gat", "gatv2", "transformer", "gcn", "rgcn", "gine"])
 def test_parameters_of_the_wrong_shape_never_reach_a_kernel(name):
     """Each in turn loses an entry along its last dimension, as after careless surgery on a model."""
     call = small(name)

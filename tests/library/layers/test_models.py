@@ -15,7 +15,7 @@ from torch_geometric.utils import add_self_loops, remove_self_loops
 from egat_kernels import fuse, nn
 
 from ..problems import assert_close
-from .calls import DROP_INS, LAYERS, Call, assert_all_close, randn, results, small, standard
+from .calls import LAYERS, Call, assert_all_close, randn, results, small, standard
 
 REGRESSION = {"mode": "regression", "task_level": "node", "return_type": "raw"}
 
@@ -55,8 +55,9 @@ def test_fuse_leaves_unknown_subclasses_alone():
     class Mine(pyg.GCNConv):
         pass
 
-    model = fuse(torch.nn.ModuleList([Mine(2, 2), pyg.FastRGCNConv(2, 2, 2), pyg.SAGEConv(2, 2)]))
-    assert [type(layer) for layer in model] == [Mine, pyg.FastRGCNConv, pyg.SAGEConv]
+    with pytest.warns(UserWarning, match="no layer to convert.*fusion_report"):
+        model = fuse(torch.nn.ModuleList([Mine(2, 2), pyg.FastRGCNConv(2, 2, 2), pyg.GraphConv(2, 2)]))
+    assert [type(layer) for layer in model] == [Mine, pyg.FastRGCNConv, pyg.GraphConv]
     assert not any(hasattr(layer, "backend") for layer in model)
 
 
@@ -95,7 +96,7 @@ def test_a_fused_layer_can_be_saved_whole(name):
     assert torch.equal(loaded(*call.args), call.reference(*call.args))
 
 
-@pytest.mark.parametrize("kind", [pyg.GCN, pyg.GAT])
+@pytest.mark.parametrize("kind", [pyg.GCN, pyg.GAT, pyg.GraphSAGE, pyg.GIN])
 def test_pygs_own_models(kind):
     x, edge_index, _ = small("gcn").args
     model = kind(6, 8, 2).double()
@@ -196,7 +197,7 @@ def test_edge_masks(target, name, loops):
     assert_all_close(masked(*call.on(target)), expected, target.precise)
 
 
-@pytest.mark.parametrize("name", [*DROP_INS[:3], "cached gcn", "egat"])
+@pytest.mark.parametrize("name", ["gat", "gatv2", "transformer", "gcn", "gine", "cached gcn", "egat"])
 def test_gnn_explainer_finds_the_same_masks(name):
     call = small("gcn", cached=True) if name == "cached gcn" else small("gat" if name == "egat" else name)
     call = Call(egat("pyg"), call.args) if name == "egat" else call

@@ -13,8 +13,8 @@ from egat_kernels import fuse
 from egat_kernels.nn import EGATConv
 
 from ..problems import assert_close, skewed_edges
-from .calls import Call, assert_all_close, randn, randomised, results, small, standard
-from .test_against_pyg import attention_calls, gcn_calls, rgcn_calls
+from .calls import DROP_INS, LAYERS, Call, assert_all_close, randn, randomised, results, small, standard
+from .test_against_pyg import calls_of
 
 
 def with_bias(lin):
@@ -64,17 +64,12 @@ def own_calls(draw, name):
     return Call(randomised(EGATConv(4, 3, 2, 3, 2, backend="pyg")), (randn(5, 4), edge_index, randn(12, 3)))
 
 
-@pytest.mark.parametrize("name", ["gat", "gatv2", "gcn", "rgcn", "qagnn", "egat"])
+@pytest.mark.parametrize("name", [*LAYERS, "egat"])
 def test_changed_submodules_and_discarded_inputs(fast_kernel, name):
     # Another device or dtype would draw other random numbers than the reference.
     is_cpu = fast_kernel.name == "cpu"
     changes = st.sampled_from([name for name in CHANGES if is_cpu or name != "dropout"])
-    calls = {
-        "gat": attention_calls(pyg.GATConv, 0.4 * is_cpu),
-        "gatv2": attention_calls(pyg.GATv2Conv, 0.4 * is_cpu),
-        "gcn": gcn_calls(),
-        "rgcn": rgcn_calls(),
-    }.get(name, own_calls(name))
+    calls = calls_of(name, 0.4 * is_cpu) if name in DROP_INS else own_calls(name)
 
     @settings(max_examples=100 if is_cpu else 15)
     @given(calls, st.sampled_from([torch.inf, -torch.inf, torch.nan]), st.data())
@@ -110,7 +105,7 @@ def test_gcn_ignores_the_weights_of_all_but_a_nodes_last_loop():
     assert_all_close(results(call.reference, call.inputs()), expected, torch.float64)
 
 
-@pytest.mark.parametrize("name", ["gat", "gatv2", "gcn", "qagnn"])
+@pytest.mark.parametrize("name", [name for name in LAYERS if name != "rgcn"])
 @pytest.mark.parametrize("how", ["own forward", "pruned", "global hook"])
 def test_other_ways_to_change_a_linear_map(name, how, request):
     call = small(name)
@@ -130,7 +125,7 @@ def test_other_ways_to_change_a_linear_map(name, how, request):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("name", ["gat", "gatv2", "gcn", "qagnn"])
+@pytest.mark.parametrize("name", [name for name in LAYERS if name != "rgcn"])
 def test_quantised_linear_maps(name):
     call = small(name)
     layer, args = call.reference.float(), [tensor.detach() for tensor in call.inputs(torch.float32)]
@@ -142,7 +137,7 @@ def test_quantised_linear_maps(name):
     torch.testing.assert_close(fuse(layer, "cpu")(*args), expected, rtol=0, atol=2e-2 if name == "qagnn" else 1e-5)
 
 
-@pytest.mark.parametrize("name", ["gat", "gatv2", "gcn", "rgcn"])
+@pytest.mark.parametrize("name", DROP_INS)
 @pytest.mark.parametrize("how", ["hooked", "replaced", "update"])
 def test_an_aggregation_of_the_users(name, how):
     call = small(name)
@@ -150,7 +145,7 @@ def test_an_aggregation_of_the_users(name, how):
     if how == "hooked":
         layer.aggr_module.register_forward_hook(lambda module, inputs, output: output.tanh())
     elif how == "replaced":
-        layer.aggr_module = pyg.MaxAggregation()
+        layer.aggr_module = pyg.MinAggregation()
     else:
         layer.update = torch.tanh
     expected = layer(*call.args)

@@ -7,7 +7,7 @@ from egat_kernels import Graph, fuse
 
 from ..problems import assert_close
 from ..recorder import Recorder
-from .calls import LAYERS, assert_all_close, results, small
+from .calls import LAYERS, assert_all_close, results, small, with_dropout
 
 every_layer = pytest.mark.parametrize("name", LAYERS)
 
@@ -16,7 +16,7 @@ every_layer = pytest.mark.parametrize("name", LAYERS)
 def test_every_op_passes_opcheck(kernel, name):
     if kernel.emulated:
         pytest.skip("registration is the same for every back end")
-    call = small(name, **({"dropout": 0.5} if name.startswith("gat") else {}))
+    call = small(name, **with_dropout(name))
     with Recorder() as recorder:
         layer, args = call.on(kernel)
         results(layer, args)
@@ -78,17 +78,8 @@ def test_autocast(fast_kernel, name):
 
 
 @every_layer
-def test_a_second_derivative_is_refused(name):
-    call = small(name)
-    layer, args = fuse(call.reference), call.inputs()
-    (grad,) = torch.autograd.grad(layer(*args).square().sum(), args[0], create_graph=True)
-    with pytest.raises(NotImplementedError, match="no second derivative"):
-        grad.square().sum().backward()
-
-
-@every_layer
 def test_a_graph_is_not_planned_or_read_again(name):
-    call = small(name, **({"dropout": 0.5} if name.startswith("gat") else {}))
+    call = small(name, **with_dropout(name))
     layer, (x, edge_index, *rest) = fuse(call.reference), call.inputs()
     args = x, Graph(edge_index, 9), *rest
     if name == "rgcn":
@@ -122,11 +113,3 @@ def test_distributed_data_parallel_finds_every_parameter_used(name):
         model.zero_grad()
         model(*call.args).square().sum().backward()
         assert all(parameter.grad is not None for parameter in model.parameters())
-
-
-@every_layer
-def test_a_tangent_is_refused_with_gradients_off(name):
-    call = small(name)
-    layer, (x, *rest) = fuse(call.reference), call.inputs()
-    with torch.no_grad(), torch.autograd.forward_ad.dual_level(), pytest.raises(NotImplementedError):
-        layer(torch.autograd.forward_ad.make_dual(x, torch.ones_like(x)), *rest)
