@@ -1,4 +1,4 @@
-"""``python -m benchmarks.sweep RESULTS.json``: times the headline cases, whole models and every cell of the sweep on the CPU.
+"""``python -m benchmarks.sweep RESULTS.json``: times the headline cases, whole models and every cell on the CPU.
 
 It runs once with each allocator setting. Results are saved after each cell, and those already in the file are kept, so
 an interrupted sweep goes on.

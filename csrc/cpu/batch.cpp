@@ -48,7 +48,10 @@ __attribute__((noinline)) void run_panel(const SpMM& call, const Batch& batch, c
         else if (p.z) x = x + z();
         if constexpr (Policy::kSums) {
           const Band term = x.map(message, y) * (weight + edge * weight_stride);
-          if (Policy::kIsGate && p.terms) term.store(p.terms.row<T>(edge) + offset, panel);
+          if (Policy::kIsGate && p.terms) {
+            Band::prefetch(p.terms.row<T>(batch.edge[i + kAhead]) + offset);
+            term.store(p.terms.row<T>(edge) + offset, panel);
+          }
           sum = sum.map(combine, term);
         }
         if constexpr (Policy::kDots) {

@@ -203,7 +203,6 @@ class EGAT(nn.Module):
         edge_index: Tensor | Graph,
         edge_attr: Tensor | None = None,
         edge_type: Tensor | None = None,
-        *,
         batch: Tensor | None = None,
         batch_size: int | None = None,
         nodes: Tensor | None = None,

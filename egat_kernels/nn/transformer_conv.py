@@ -1,5 +1,6 @@
 """PyG's ``TransformerConv`` on the kernels."""
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -8,8 +9,9 @@ from torch import Tensor
 
 from ..backends.interface import acc_dtype
 from ..graph.sparse import has_feature_values
+from ..ops.modules import is_plain_linear
 from ..ops.node_attention import DotInputs, dot_attention
-from ..ops.products import project
+from ..ops.products import linear, project
 from .attention_conv import AttentionConv, Output
 from .drop_in import add
 from .inputs import Features, check_nodes, edge_features, plain_edges, sides
@@ -19,6 +21,13 @@ class TransformerConv(AttentionConv, pyg.TransformerConv):
     """:class:`torch_geometric.nn.TransformerConv`, with its arguments and state dict, plus ``backend``."""
 
     # propagate_type: (query: Tensor, key: Tensor, value: Tensor, edge_attr: OptTensor)
+
+    def _query(self, x_dst: Tensor) -> Tensor:
+        """The queries over the root of their width. A plain map's weights are fewer to scale than its results."""
+        lin, factor = self.lin_query, self.out_channels**-0.5
+        if not is_plain_linear(lin, bias=True):
+            return self._project(lin, x_dst) * factor
+        return self._project(partial(linear, weight=lin.weight * factor, bias=lin.bias * factor), x_dst)
 
     def _with_root(self, out: Tensor, x_dst: Tensor) -> Tensor:
         root = project(self.lin_skip, x_dst)
@@ -50,14 +59,14 @@ class TransformerConv(AttentionConv, pyg.TransformerConv):
         if backend == "pyg" or graph is None:
             return super().forward(x, plain_edges(edge_index), edge_attr, return_attention_weights)
 
-        query = self._project(self.lin_query, x_dst)
+        query = self._query(x_dst)
         key, value = (self._project(lin, x_src, query) for lin in (self.lin_key, self.lin_value))
         edges = None if edge_attr is None else self._project(self.lin_edge, edge_attr, query)
         adjacency, returns_weights = self._adjacency(graph), isinstance(return_attention_weights, bool)
         _, scale = self._scales(graph, adjacency, acc_dtype(query.dtype))
         if edges is None and scale is None and not returns_weights:
             adjacency = self._any_order(edge_index, adjacency)
-        inputs = DotInputs(query * self.out_channels**-0.5, key, value, edges, scale, *adjacency[:2], self.heads)
+        inputs = DotInputs(query, key, value, edges, scale, *adjacency[:2], self.heads)
         out, weight = dot_attention(backend, inputs)
         out = self._join_heads(out)
         if self.root_weight:

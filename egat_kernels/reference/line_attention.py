@@ -1,11 +1,11 @@
 """EGAT's edge block, on the line graph."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor
-from torch.nn.functional import leaky_relu
+from torch.nn.functional import leaky_relu, pad
 from torch_geometric.utils import softmax
 
 from ..graph.graph import Graph, derive
@@ -24,8 +24,10 @@ def pairs_from(graph: Graph, query: Tensor, via: Tensor) -> Pairs:
     """Pairs each ``query`` edge with every other edge into its ``via`` node."""
     first = graph.dst.rowptr[via].long()
     count = graph.dst.rowptr[via + 1] - first
-    owner = torch.repeat_interleave(count)
-    position = torch.arange(owner.shape[0], device=graph.device) + (first - (count.cumsum(0) - count))[owner]
+    # This is `repeat_interleave(count)`, which ONNX lacks.
+    ends, pair = count.cumsum(0), torch.arange(cast(int, count.sum()), device=graph.device)
+    owner = pad(torch.zeros_like(pair), (0, 1)).scatter_add(0, ends, torch.ones_like(ends)).cumsum(0)[:-1]
+    position = pair + (first - (ends - count))[owner]
     key = graph.dst.perm[position].long()
     key = torch.where(key < graph.num_edges, key, key - graph.num_edges)
     other = key != query[owner]

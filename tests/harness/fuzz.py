@@ -55,13 +55,16 @@ def check_layer(dice, edge_index, nodes, heads, width):
             (lambda: pyg.GATv2Conv(3, width, heads, edge_dim=2, add_self_loops=loops), [torch.randn(edges, 2)]),
             (lambda: pyg.GCNConv(3, width, add_self_loops=loops), [torch.rand(edges).add(0.5).requires_grad_()]),
             (lambda: pyg.GCNConv(3, width, add_self_loops=loops), []),
+            (lambda: pyg.TransformerConv(3, width, heads, edge_dim=2), [torch.randn(edges, 2)]),
+            (lambda: pyg.SAGEConv(3 * heads, 9, dice.choice(["mean", "max"])), []),
+            (lambda: pyg.GINEConv(torch.nn.Tanh()), [torch.randn(edges, 3 * heads, requires_grad=True)]),
             (lambda: pyg.RGCNConv(3, width, 3, num_blocks=dice.choice([None, 1])), [edge_type]),
             (lambda: EGATConv(3, 2, width, width, heads, update_edges=loops), [torch.randn(edges, 2)]),
             (lambda: QAGNNConv(heads * 3, 2, 3, heads).eval(), [edge_type, torch.randint(2, (nodes,))]),
         ]
     )
     layer, results = build_layer(), []
-    x = x.repeat(1, heads) if isinstance(layer, QAGNNConv) else x
+    x = x.repeat(1, heads) if isinstance(layer, (QAGNNConv, pyg.SAGEConv, pyg.GINEConv)) else x
     for backend in ("pyg", "cpu", "cuda"):
         layer = fuse(layer, backend)
         layer.backend = backend

@@ -11,13 +11,13 @@ import triton
 
 from benchmarks import graphs
 from benchmarks.gpu_kernels import CUDA_CANDIDATES
-from benchmarks.traffic import count, measure_traffic
 from egat_kernels import BackendUnavailable, Graph, backends
 from egat_kernels.backends import native
 from egat_kernels.nn import EGATConv, GATConv
 from egat_kernels.ops import scores
 
 from .. import harness
+from ..harness.traffic import count, measure_traffic
 from .conftest import GPU, KERNEL_BACKENDS, Target
 from .plans import assert_same_plans
 from .problems import Problem, skewed_edges, star

@@ -115,7 +115,7 @@ def test_with_no_kernel_fused_warns_once_and_a_named_back_end_refuses(fresh_choi
 def test_on_a_gpu_fused_prefers_cuda_and_falls_back_to_triton(fresh_choice, monkeypatch):
     monkeypatch.setitem(backends.FACTORIES, "triton", lambda device: object())
     monkeypatch.setitem(backends.FACTORIES, "cuda", lambda device: object() if device.index else native.load("missing"))
-    assert [backends.resolve("fused", torch.device("cuda", i), torch.float32) for i in (0, 1)] == ["triton", "cuda"]
+    assert [backends.kernels_for("fused", torch.device("cuda", i), torch.float32) for i in (0, 1)] == ["triton", "cuda"]
     with pytest.raises(BackendUnavailable, match="float64"):
         backends.resolve("cuda", torch.device("cuda", 1), torch.float64)
 

@@ -149,7 +149,7 @@ def compile_report(capability):
     hub = torch.cat([star(600), skewed_edges(601, 99)], dim=1), 601
     for width, dtype in SHAPES[capability]:
         egat(*hub, width, dtype)
-        for layer in ("gatv2", "qagnn"):
+        for layer in ("gatv2", "qagnn", *["transformer", "sage-max", "gine"] * (width == 100)):
             layer, arguments = standard(layer, *hub, 2 * width).on(SimpleNamespace(name="triton", device=CPU), dtype)
             layer(*arguments).sum().backward()
 

@@ -42,6 +42,21 @@ def test_cora(run, data_dir, tmp_path):
     assert min(accuracy.values()) > 55
 
 
+def test_esol(run, data_dir):
+    pytest.importorskip("rdkit")
+    error = run("esol.py", data_dir / "esol" / "delaney-processed.csv", "--seeds", 1, "--epochs", 4)
+    assert list(error) == ["egat", "gat", "gine"]
+    assert max(error.values()) < 1.6  # The mean alone gives 2.1.
+
+
+@pytest.mark.parametrize(("row", "message"), [("C1CC,-1", "line 2: RDKit cannot read"), ("CC,", "line 2: needs")])
+def test_esol_names_a_bad_row(run, tmp_path, row, message):
+    pytest.importorskip("rdkit")
+    (tmp_path / "bad.csv").write_text(f"smiles,measured log solubility in mols per litre\n{row}\n")
+    with pytest.raises(SystemExit, match=message):
+        run("esol.py", tmp_path / "bad.csv")
+
+
 @pytest.fixture
 def facts_file(tmp_path):
     """Twenty cliques of eight, with some facts stated in both directions."""

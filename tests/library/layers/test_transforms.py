@@ -198,11 +198,14 @@ def test_a_trace_runs_on_a_larger_graph(name):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("dynamo", [True, False], ids=["torch.export", "TorchScript"])
-@pytest.mark.parametrize("name", ["gat", "transformer", "gcn", "sage-max", "gine", *EGATS])
+@pytest.mark.parametrize(
+    ("name", "dynamo"),
+    [(name, True) for name in ("transformer", "gcn", "sage", "gine", "undirected egat", "egat stack")]
+    + [(name, False) for name in ("gat", "gatv2", "transformer", "gcn", "sage", "gin", "gine", *EGATS)],
+)
 def test_an_onnx_model_runs_on_a_larger_graph(name, dynamo, tmp_path):
     onnxruntime = pytest.importorskip("onnxruntime")
-    call, path = call_of(name), tmp_path / "layer.onnx"
+    call, path = call_of(name, 40), tmp_path / "layer.onnx"
     args, larger = ([t.detach() for t in c.inputs(torch.float32)] for c in (call, call_of(name, 90, 31)))
     layer, names = fuse(call.reference).float().eval(), ["x", "edge_index", "edge_attr"][: len(args)]
     axes = [{int(key == "edge_index"): "nodes" if key == "x" else "edges"} for key in names]

@@ -1,4 +1,4 @@
-"""``python -m benchmarks.traffic``: one layer's CUDA traffic and launches, counted in the CPU harness."""
+"""``python -m tests.harness.traffic``: one layer's CUDA traffic and launches, counted in the CPU harness."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -7,11 +7,11 @@ from unittest import mock
 import torch
 from torch import Tensor
 
+from benchmarks import graphs
 from egat_kernels import Graph, backends
 from egat_kernels.nn import EGATConv
-from tests import harness
 
-from . import graphs
+from .. import harness
 
 
 class Traffic(NamedTuple):
