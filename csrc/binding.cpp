@@ -26,8 +26,8 @@ class Call {
 
   void* scratch(size_t bytes) {
 #ifndef EGAT_CUDA
-    // A small piece is not worth the trip to PyTorch. It is filled with NaNs, so that reading it too early shows.
-    if (bytes <= 32768) return memset(pieces_.emplace_back(new (kAlignment) char[bytes]).get(), 0xff, bytes);
+    // A small piece is not worth the trip to PyTorch.
+    if (bytes <= 32768) return pieces_.emplace_back(new (kAlignment) char[bytes]).get();
 #endif
     py::gil_scoped_acquire locked;
     return TensorView(tensors_.emplace_back(allocate_(bytes))).data();

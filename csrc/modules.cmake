@@ -1,7 +1,4 @@
-# How a module is put together. The test harness builds its own from these too.
-set(EGAT_OUTPUT "${CMAKE_BINARY_DIR}/egat_kernels_native" CACHE PATH "Where the modules go")
-set(EGAT_FINGERPRINT "" CACHE STRING "Hash of these sources")
-
+# How a module is put together.
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
@@ -24,11 +21,13 @@ endfunction()
 function(egat_module name binding)
   Python_add_library(${name} MODULE WITH_SOABI ${ARGN})
   target_link_libraries(${name} PRIVATE ${binding})
-  set_target_properties(${name} PROPERTIES OUTPUT_NAME kernels LIBRARY_OUTPUT_DIRECTORY "${EGAT_OUTPUT}/${name}")
+  set_target_properties(${name} PROPERTIES OUTPUT_NAME kernels LIBRARY_OUTPUT_DIRECTORY "egat_kernels_native/${name}")
+  install(TARGETS ${name} LIBRARY DESTINATION "egat_kernels_native/${name}")
 endfunction()
 
-function(egat_cpu_module name)
+function(egat_cpu_module name vector_bytes)
   egat_module(${name} cpu_binding ${EGAT_CPU_SOURCES})
+  target_compile_definitions(${name} PRIVATE EGAT_VECTOR_BYTES=${vector_bytes})
   # Rows are read and written through vector types, hence no strict aliasing.
   target_compile_options(${name} PRIVATE ${ARGN} -ffp-contract=fast -fno-strict-aliasing -Wall -Wno-psabi)
   if(OpenMP_CXX_FOUND)

@@ -11,6 +11,8 @@ from .ops.products import fast_products
 from .ops.weights import AttentionWeights
 from .report import fusion_report
 
+__version__ = "0.3.0"
+
 __all__ = [
     "AttentionWeights",
     "BackendUnavailable",

@@ -4,6 +4,7 @@ from importlib import metadata
 
 import torch
 
+from . import __version__
 from .backends import available_backends
 from .backends.interface import BackendUnavailable
 from .backends.native import instruction_set, load
@@ -12,8 +13,8 @@ from .backends.native import instruction_set, load
 def describe() -> dict[str, str]:
     """Back ends, versions and hardware."""
     # Unlike the package's metadata, torch.__version__ names the CUDA build.
-    facts = {"backends": ", ".join(available_backends()), "torch": torch.__version__}
-    for package in ("egat-kernels", "torch-geometric", "triton"):
+    facts = {"backends": ", ".join(available_backends()), "egat-kernels": __version__, "torch": torch.__version__}
+    for package in ("torch-geometric", "triton"):
         facts[package] = next((found.version for found in metadata.distributions(name=package)), "not installed")
     facts["CPU instruction set"] = instruction_set()
     facts["CPU threads"] = str(torch.get_num_threads())

@@ -12,13 +12,7 @@
 
 namespace egat {
 
-#if defined(__AVX512F__) || defined(EGAT_WIDE_VECTORS)  // with the second, tests run this width on any CPU
-constexpr int kVectorBytes = 64;
-#elif defined(__AVX2__)
-constexpr int kVectorBytes = 32;
-#else
-constexpr int kVectorBytes = 16;
-#endif
+constexpr int kVectorBytes = EGAT_VECTOR_BYTES;
 
 enum class BFloat16 : uint16_t {};
 enum class Float16 : uint16_t {};

@@ -6,10 +6,6 @@
 
 #include "teams.cuh"
 
-#ifndef EGAT_COUNT_BYTES  // The test harness measures traffic through this.
-#define EGAT_COUNT_BYTES(bytes)
-#endif
-
 namespace egat {
 
 // V neighbouring channels, as they lie in memory.
@@ -17,15 +13,11 @@ template <class T, int V>
 struct alignas(sizeof(T) * V > 16 ? 16 : sizeof(T) * V) Pack {
   T channel[V];
 
-  static __device__ __forceinline__ Pack load(const T* from) {
-    EGAT_COUNT_BYTES(sizeof(Pack));
-    return *reinterpret_cast<const Pack*>(from);
-  }
+  static __device__ __forceinline__ Pack load(const T* from) { return *reinterpret_cast<const Pack*>(from); }
   static __device__ __forceinline__ void store(T* to, const float* values) {
     Pack pack;
 #pragma unroll
     for (int i = 0; i < V; ++i) pack.channel[i] = T(values[i]);
-    EGAT_COUNT_BYTES(sizeof(Pack));
     // Written as a struct, the compiler stores some packs a channel at a time.
     using Narrow = std::conditional_t<sizeof(Pack) == 2, unsigned short, unsigned>;
     using Word = std::conditional_t<sizeof(Pack) <= 4, Narrow, std::conditional_t<sizeof(Pack) == 8, uint2, uint4>>;

@@ -6,6 +6,16 @@ include(../../csrc/modules.cmake)
 
 set(CMAKE_CXX_FLAGS_RELEASE "-O1")
 egat_binding(emulated_binding "EGAT_CUDA=\"emulated\"")
+
+# It compiles a copy of the CUDA sources in which a Pack's loads are counted, as `__stwb` counts its stores.
+file(GLOB originals CONFIGURE_DEPENDS "${EGAT_SOURCE}/cuda/*")
+foreach(original IN LISTS originals)
+  cmake_path(GET original FILENAME name)
+  file(READ "${original}" text)
+  string(REPLACE "*reinterpret_cast<const Pack*>(from)" "harness::counted(*reinterpret_cast<const Pack*>(from))" text "${text}")
+  file(CONFIGURE OUTPUT "cuda/${name}" CONTENT "@text@" @ONLY)
+endforeach()
+list(TRANSFORM EGAT_CUDA_SOURCES REPLACE ".*/" "${CMAKE_BINARY_DIR}/cuda/")
 set_source_files_properties(${EGAT_CUDA_SOURCES} PROPERTIES LANGUAGE CXX)
 egat_module(emulated emulated_binding fibers.cpp ${EGAT_CUDA_SOURCES})
 target_include_directories(emulated PRIVATE include)
@@ -13,11 +23,11 @@ target_compile_options(emulated PRIVATE -fno-strict-aliasing -fcf-protection=non
 
 egat_binding(cpu_binding)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
-  egat_cpu_module(checked -mavx2 -mfma -mf16c)
+  egat_cpu_module(checked 32 -mavx2 -mfma -mf16c)
 else()
-  egat_cpu_module(checked)
+  egat_cpu_module(checked 16)
 endif()
-egat_cpu_module(wide -DEGAT_WIDE_VECTORS)
+egat_cpu_module(wide 64)
 
 # These have little to do on test graphs, and take five times as long to compile with optimisation.
 foreach(target emulated_binding cpu_binding checked wide)

@@ -100,7 +100,8 @@ uint64_t exchange(unsigned mask, uint64_t value, int source) {
   if ((waiting & mask) == mask) {
     waiting &= ~mask;
     unsigned votes = 0;
-    for (unsigned left = mask; left; left &= left - 1) votes |= unsigned(warp[__builtin_ctz(left)].given & 1) << __builtin_ctz(left);
+    for (unsigned left = mask; left; left &= left - 1)
+      votes |= unsigned(warp[__builtin_ctz(left)].given & 1) << __builtin_ctz(left);
     for (unsigned left = mask; left; left &= left - 1) {
       Fiber& other = warp[__builtin_ctz(left)];
       if (other.mask != mask || (other.source < 0) != (source < 0)) fail("lanes meet in different shuffles");

@@ -27,10 +27,10 @@ def sanitized_environment():
         subprocess.check_output(["c++", f"-print-file-name={name}"], text=True).strip()
         for name in ("libasan.so", "libstdc++.so")
     ]
-    # Python and PyTorch keep memory until they exit; no card is used.
+    # Python and PyTorch keep memory until they exit; no card is used. Fresh scratch memory is filled with NaNs.
     return os.environ | {
         "LD_PRELOAD": " ".join(runtimes),
-        "ASAN_OPTIONS": "detect_leaks=0:malloc_context_size=0",
+        "ASAN_OPTIONS": "detect_leaks=0:malloc_context_size=0:malloc_fill_byte=255:max_malloc_fill_size=32768",
         "EGAT_SANITIZE": "1",
         "CUDA_VISIBLE_DEVICES": "",
     }

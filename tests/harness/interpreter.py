@@ -3,6 +3,8 @@
 import dataclasses
 
 import numpy as np
+import torch
+import triton.language as tl
 from triton.runtime import interpreter
 
 # With this tuning, a graph of a few dozen edges has hubs of several chunks and sorts in several passes.
@@ -20,8 +22,17 @@ def dot_by_fmas(builder, a, b, sums, *options):
     return interpreter.TensorHandle(total, sums.dtype.scalar)
 
 
+def narrow_to_nearest(builder, value, dtype):
+    """The interpreter cuts a float32 down to bfloat16, where a card rounds it."""
+    if (value.dtype.scalar, dtype.scalar) != (tl.float32, tl.bfloat16):
+        return builder.cast_impl(value, dtype)
+    rounded = torch.from_numpy(value.data.copy()).bfloat16().view(torch.uint16)
+    return interpreter.TensorHandle(rounded.numpy(), dtype.scalar)
+
+
 def adapt(patch):
-    """Halves the time that the interpreter takes, and makes its products round as a card's do."""
+    """Halves the time that the interpreter takes, and makes it round as a card does."""
+    patch.setattr(interpreter.InterpreterBuilder, "create_fp_trunc", narrow_to_nearest)
     patch.setattr(interpreter.InterpreterBuilder, "create_dot", dot_by_fmas)
 
     # Triton 3.6 turns a loop's bound into an int in a way that NumPy 2.4 refuses.
@@ -48,7 +59,8 @@ def adapt(patch):
 
     def launch_afresh(self, *args, **kwargs):
         patched.clear()
-        return launch(self, *args, **kwargs)
+        with np.errstate(all="ignore"):  # Masked lanes divide by zero, as they do on a card.
+            return launch(self, *args, **kwargs)
 
     patch.setattr(interpreter.InterpretedFunction, "__call__", call_patching_once)
     patch.setattr(interpreter.GridExecutor, "__call__", launch_afresh)

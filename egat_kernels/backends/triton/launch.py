@@ -9,7 +9,6 @@ kernel is launched with the real arguments. It learns the alignment of its rows 
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import torch
 import triton
 import triton.language as tl
@@ -59,8 +58,7 @@ class Kernel:
         if programs == 0:
             return
         if INTERPRETED:
-            with np.errstate(all="ignore"):  # Masked lanes divide by zero, as they do on a card.
-                self.function[(programs,)](*arguments)
+            self.function[(programs,)](*arguments)
             return
         key = triton_driver().get_current_device(), warps, variant_of(arguments)
         if key not in self.compiled:

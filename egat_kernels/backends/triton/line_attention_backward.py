@@ -24,7 +24,7 @@ from .hubs import DONE, DeviceCSR, row_range
 from .launch import Kernel
 from .line_columns import Edges, Line, is_loop, line_of, load_softmax, self_score, tile_layout
 from .line_tile import NUM_HUB_TERMS, Reach, hub_term, next_column, reach_of, tile_at
-from .maths import add_rows, any_of, flag, leaky_rate, once, per_row, row_sums
+from .maths import add_rows, any_of, leaky_rate, once, per_row, row_sums
 from .operands import Layout, Matrix, load, load_channels, load_rows, look_up, matrix, store, store_rows, task_of
 from .spmm import spmm_of
 from .tuning import TUNING
@@ -131,7 +131,7 @@ def line_queries_kernel(
         reach = reach_of(p, queries, keys, head, position, side)
         sums = _branch_sums(p, keys, queries, layout, head, panel, reach)
         live, edge, part = reach.live, reach.edge, head * layout.panels + panel
-        finishes, resumes = live & (flag(side + 1 == p.sides) | is_loop(p, reach.id, live)), live & flag(side == 1)
+        finishes, resumes = live & (is_loop(p, reach.id, live) | (side + 1 == p.sides)), live & (side == 1)
         for k in tl.static_range(4):
             store(first_side, edge, 4 * part + k, live & ~finishes, sums[k])
         first = BranchSums(
@@ -232,7 +232,7 @@ def _via_sums(
         position = begin[:, None] + step + tl.arange(0, layout.COLUMNS)[None, :]
         live = position < end[:, None]
         id = tl.load(csr.perm + position, live, 0)
-        sums += 0.5 * load(grads.self_score, id, head, live & (id < p.num_edges) & flag(p.mean_via != 0))
+        sums += 0.5 * load(grads.self_score, id, head, live & (id < p.num_edges) & (p.mean_via != 0))
         if PAIRS:
             sums += load(grads.pair, id, head, live)
     return tl.sum(sums, 1)

@@ -15,7 +15,7 @@ from .hubs import DONE
 from .launch import Kernel
 from .line_columns import Edges, Line, line_logit, line_of, load_softmax, self_score, tile_layout
 from .line_tile import NUM_HUB_TERMS, Term, hub_term, next_column, reach_of, tile_at
-from .maths import SoftmaxState, add_columns, any_of, flag, per_row
+from .maths import SoftmaxState, add_columns, any_of, per_row
 from .operands import Layout, Matrix, load_rows, look_up, matrix, store, store_rows, task_of
 from .spmm import SpMM, spmm_of, spmm_rows
 from .tuning import TUNING
@@ -39,7 +39,7 @@ def _attend(
 
     # A query starts from its self term, or on side 1 from what side 0 left.
     self_logit = line_logit(self_score(p, head, edge, live), p.slope)
-    max_logit, total, _ = load_softmax(p, layout, head, edge, live & flag(side == 1))
+    max_logit, total, _ = load_softmax(p, layout, head, edge, live & (side == 1))
     start, start_row = out, edge
     if side == 0:
         start, start_row = p.value, look_up(p.edge_row, edge, live)

@@ -13,7 +13,7 @@ import triton.language as tl
 
 from ..passes import LineAttention
 from .hubs import DeviceCSR, device_csr
-from .maths import LOWEST, SoftmaxState, flag
+from .maths import LOWEST, SoftmaxState
 from .operands import Layout, Matrix, absent, index_of, layout_of, load, load_rows, look_up, matrix, store, store_rows
 from .tuning import TUNING
 
@@ -142,7 +142,7 @@ def score_of(p: Line, edges: Edges, head: tl.tensor, id: tl.tensor, live: tl.ten
 @triton.jit
 def self_score(p: Line, head: tl.tensor, edge: tl.tensor, live: tl.tensor) -> tl.tensor:
     """The score with which an edge attends to itself, before LeakyReLU."""
-    row, has_via = look_up(p.edge_row, edge, live), live & flag(p.mean_via != 0)
+    row, has_via = look_up(p.edge_row, edge, live), live & (p.mean_via != 0)
     via_src = load(p.via_score, tl.load(p.src + edge, live, 0), head, has_via)
     via_dst = load(p.via_score, tl.load(p.dst + edge, live, 0), head, has_via)
     return load(p.query_score, row, head, live) + load(p.key_score, row, head, live) + (via_src + via_dst) * 0.5

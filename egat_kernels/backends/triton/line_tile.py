@@ -26,7 +26,7 @@ from .line_columns import (
     load_carries,
     score_of,
 )
-from .maths import LOWEST, any_of, flag, per_row, row_sums
+from .maths import LOWEST, any_of, per_row, row_sums
 from .operands import Layout
 
 # A key that leads its vertex's third by more than this could dominate rows, so it meets a hub's queries one by one.
@@ -115,7 +115,7 @@ def reach_of(p: Line, rows: Edges, columns: Edges, head: tl.tensor, position: tl
             hub &= ~_is_dominant(p, rows, head, vertex, score, hub)
         slot = tl.where(hub, _kink_slot(p, columns, head, score, begin, tl.where(hub, end, begin)), slot)
         chunk_begin, chunk_end = chunk_range(columns.csr, begin, end, slot)
-        sums_own_edge = hub & (flag(p.sides == 2) | is_loop(p, id, hub))
+        sums_own_edge = hub & (is_loop(p, id, hub) | (p.sides == 2))
         if columns.ARE_KEYS:
             aside = tl.where(hub, end - SET_ASIDE, aside)
             chunk_end = tl.minimum(chunk_end, aside)

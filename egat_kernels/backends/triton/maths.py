@@ -21,12 +21,6 @@ def leaky_rate(u: tl.tensor, slope: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def flag(comparison: tl.tensor) -> tl.tensor:
-    """A comparison of scalars, fit to join a mask. The interpreter would broadcast it in the operands' type."""
-    return tl.where(comparison, True, False)
-
-
-@triton.jit
 def once(value: tl.tensor) -> tl.tensor:
     """The identity, which fixes a layout with the last axis across the threads.
 

@@ -9,10 +9,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from .launch import INTERPRETED, cdiv
-from .maths import flag, once
-
-CASTS_TRUNCATE = tl.constexpr(INTERPRETED)
+from .launch import cdiv
+from .maths import once
 
 
 class Matrix(NamedTuple):
@@ -73,12 +71,12 @@ def task_of(layout: Layout, program: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
 @triton.jit
 def look_up(index: Matrix, edge: tl.tensor, live: tl.tensor) -> tl.tensor:
     """An edge's row of some operand. If the index is absent, the edge's number is the row."""
-    return tl.load(index.data + edge, live & flag(index.stride >= 0), edge)
+    return tl.load(index.data + edge, live & (index.stride >= 0), edge)
 
 
 @triton.jit
 def load(scalars: Matrix, row: tl.tensor, column: tl.tensor, live: tl.tensor) -> tl.tensor:
-    return tl.load(scalars.data + column + row.to(tl.int64) * scalars.stride, live & flag(scalars.stride >= 0), 0)
+    return tl.load(scalars.data + column + row.to(tl.int64) * scalars.stride, live & (scalars.stride >= 0), 0)
 
 
 @triton.jit
@@ -88,7 +86,7 @@ def load_or_one(scalars: Matrix, row: tl.tensor, column: tl.tensor, live: tl.ten
 
 @triton.jit
 def store(scalars: Matrix, row: tl.tensor, column: tl.tensor, live: tl.tensor, value: tl.tensor) -> None:
-    tl.store(scalars.data + column + row.to(tl.int64) * scalars.stride, value, live & flag(scalars.stride >= 0))
+    tl.store(scalars.data + column + row.to(tl.int64) * scalars.stride, value, live & (scalars.stride >= 0))
 
 
 @triton.jit
@@ -101,7 +99,7 @@ def _place(
     start = tl.multiple_of(start, layout.VECTOR * features.data.dtype.element_ty.primitive_bitwidth // 8)
     # The rounding changes nothing, but tells the compiler that no vector is masked in part.
     exists = channel < (layout.width - first) // layout.VECTOR * layout.VECTOR
-    return start[:, None] + channel, ((row >= 0) & flag(features.stride >= 0))[:, None] & exists
+    return start[:, None] + channel, ((row >= 0) & (features.stride >= 0))[:, None] & exists
 
 
 @triton.jit
@@ -138,7 +136,4 @@ def store_rows(
     value: tl.tensor,
 ) -> None:
     address, mask = _place(features, layout, head, panel * layout.CHANNELS, tl.where(live, row, -1), layout.CHANNELS)
-    if CASTS_TRUNCATE and features.data.dtype.element_ty == tl.bfloat16:  # A card rounds; the interpreter does not.
-        bits = value.to(tl.uint32, bitcast=True)
-        value = tl.where(value == value, (bits + 0x7FFF + (bits >> 16 & 1)).to(tl.float32, bitcast=True), value)
     tl.store(address, value.to(features.data.dtype.element_ty), mask)

@@ -11,7 +11,6 @@ import triton.language as tl
 from ..interface import Backend
 from ..passes import Projection, ProjectionGrad
 from .launch import Kernel, cdiv
-from .maths import flag
 from .operands import Layout, Matrix, layout_of, load, load_row, load_rows, matrix, store, store_rows, task_of
 from .tuning import TUNING
 
@@ -71,7 +70,7 @@ def _through_vector(
     job: BackwardJob, head: tl.tensor, panel: tl.tensor, row: tl.tensor, products: tl.tensor, K: tl.constexpr
 ) -> tuple[tl.tensor, tl.tensor]:
     """The gradient of the channels' products with vector K, and what it adds to the features' gradient."""
-    live = (row < job.rows) & flag(job.vectors > K)
+    live = (row < job.rows) & (job.vectors > K)
     grad = load(job.grad_scores, job.rows.to(tl.int64) * K + row, head, live)[:, None] + products
     att = load_row(job.att, job.layout, head, panel, tl.minimum(job.vectors - 1, K))
     return grad, tl.where(job.vectors > K, grad * att, 0.0)
@@ -97,7 +96,7 @@ def _scores_backward(job: BackwardJob, program: tl.tensor) -> None:
             row = first + tl.arange(0, job.layout.ROWS)
             live = row < job.rows
             x = load_rows(job.features, job.layout, head, panel, row, live)
-            grad_x = load_rows(job.grad_features, job.layout, head, panel, row, live & flag(job.accumulate != 0))
+            grad_x = load_rows(job.grad_features, job.layout, head, panel, row, live & (job.accumulate != 0))
             products = load_rows(job.grad_products, job.layout, head, panel, row, live)
             grad0, through0 = _through_vector(job, head, panel, row, products, 0)
             grad1, through1 = _through_vector(job, head, panel, row, 0.0, 1)

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ..csr import CSR
 from .hubs import DONE, DeviceCSR, device_csr, is_hub, members, next_position, row_range, slots_of
-from .maths import flag, leaky, leaky_rate
+from .maths import leaky, leaky_rate
 from .operands import (
     Layout,
     Matrix,
@@ -122,7 +122,7 @@ def _with_dots(
             message = leaky_rate(message + y, p.slope)
         else:
             products = message * y
-        earlier = load(p.dots, edge, head, live & flag(panel + p.accumulate_dots > 0))
+        earlier = load(p.dots, edge, head, live & (panel + p.accumulate_dots > 0))
         store(p.dots, edge, head, live, earlier + tl.sum(products, 1))
     return message
 

@@ -11,9 +11,9 @@
 #define __forceinline__ inline
 #define __launch_bounds__(...)
 #define __shared__ static  // blocks run one at a time
-#define EGAT_COUNT_BYTES(bytes) (harness_bytes += (bytes))
 
-extern "C" __attribute__((visibility("default"))) int64_t harness_bytes, harness_launches, harness_device, harness_stream;
+extern "C" __attribute__((visibility("default"))) int64_t harness_bytes, harness_launches, harness_device,
+    harness_stream;
 
 struct dim3 {
   unsigned x;
@@ -35,6 +35,10 @@ T shuffle(unsigned mask, T value, int source) {
   memcpy(&value, &bits, sizeof value);
   return value;
 }
+template <class T>
+T counted(const T& value) {
+  return harness_bytes += sizeof(T), value;
+}
 inline int lane() { return threadIdx.x % 32; }
 }  // namespace harness
 
@@ -45,13 +49,17 @@ struct alignas(16) uint4 {
   unsigned x, y, z, w;
 };
 template <class T>
-void __stwb(T* to, T value) { *to = value; }
+void __stwb(T* to, T value) {
+  *to = harness::counted(value);
+}
 
 void __syncthreads();
 inline void __syncwarp(unsigned mask) { harness::exchange(mask, 0, -1); }
 inline int __ffs(int bits) { return __builtin_ffs(bits); }
 template <class T>
-T __shfl_xor_sync(unsigned mask, T value, int bits) { return harness::shuffle(mask, value, harness::lane() ^ bits); }
+T __shfl_xor_sync(unsigned mask, T value, int bits) {
+  return harness::shuffle(mask, value, harness::lane() ^ bits);
+}
 
 enum cudaError_t { cudaSuccess };
 using cudaStream_t = struct Stream*;
@@ -66,10 +74,13 @@ inline cudaError_t cudaGetLastError() { return cudaSuccess; }
 inline cudaError_t cudaGetDevice(int* device) { return *device = harness::current_device, cudaSuccess; }
 inline cudaError_t cudaSetDevice(int device) { return harness::current_device = device, cudaSuccess; }
 template <class Kernel>
-cudaError_t cudaFuncGetAttributes(cudaFuncAttributes*, Kernel) { return cudaSuccess; }
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes*, Kernel) {
+  return cudaSuccess;
+}
 
 template <class... Parameters, class... Arguments>
-cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...), Arguments&&... arguments) {
+cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...),
+                               Arguments&&... arguments) {
   harness_device = harness::current_device;
   harness_stream = reinterpret_cast<intptr_t>(config->stream);
   harness::run_grid(config->gridDim.x, config->blockDim.x, [&] { kernel(arguments...); });
