@@ -14,7 +14,7 @@ from .egat_cases import features
 from .layer_cases import mlp
 from .measure import Arguments, Workload
 
-DEPTH, HEADS, EDGE_DIM = 3, 4, 10
+WIDTH, DEPTH, HEADS, EDGE_DIM = 64, 3, 4, 10
 
 
 class GPS(nn.Module):
@@ -39,26 +39,25 @@ MODELS: dict[str, Callable[[int], nn.Module]] = {
     "AttentiveFP": lambda width: pyg.AttentiveFP(width, width, 1, EDGE_DIM, DEPTH, num_timesteps=2),
     "GPS": GPS,
 }
-# Each has what makes its edges and each node's graph, and a width.
+# Each makes the edges, and each node's graph.
 BATCHES = {
-    "32 molecules": (partial(graphs.molecule_batch, 32), 64),
-    "256 molecules": (partial(graphs.molecule_batch, 256), 128),
-    "256 sampled neighbourhoods": (partial(graphs.sampled_batch, 256, (10, 5)), 128),
+    "32 molecules": partial(graphs.molecule_batch, 32),
+    "256 molecules": partial(graphs.molecule_batch, 256),
+    "256 sampled neighbourhoods": partial(graphs.sampled_batch, 256, (10, 5)),
 }
 
 
 def model(name: str, batches: str, device: torch.device, dtype: torch.dtype) -> Workload:
-    make_batch, width = BATCHES[batches]
-    edges, batch = make_batch()
+    edges, batch = BATCHES[batches]()
     edge_index, count = edges.edge_index.to(device), edges.edge_index.shape[1]
-    arguments: Arguments = (features(edges.nodes, width, device, dtype).detach(), edge_index)
+    arguments: Arguments = (features(edges.nodes, WIDTH, device, dtype).detach(), edge_index)
     if name in ("AttentiveFP", "GPS"):
         arguments += (features(count, EDGE_DIM, device, dtype).detach(), batch.to(device))
     return Workload(
-        lambda backend: fuse(MODELS[name](width), backend),
+        lambda backend: fuse(MODELS[name](WIDTH), backend),
         arguments,
-        peers={"pyg": lambda: (MODELS[name](width), arguments)},
-        note=f"{edges.nodes:,} nodes, {count:,} edges, width {width}",
+        peers={"pyg": lambda: (MODELS[name](WIDTH), arguments)},
+        note=f"{edges.nodes:,} nodes, {count:,} edges",
     )
 
 

@@ -129,6 +129,7 @@ def from_csrs(undirected: bool, src: CSR, dst: CSR, relation: CSR | None = None)
     return object.__new__(Graph)._fill(undirected, src, dst, relation)
 
 
+@torch.compiler.disable
 def _from_matrix(edge_index: Any, size: tuple[int, int], device: torch.device, undirected: bool) -> Graph:
     matrix = SparseMatrix.of(edge_index)
     if matrix.num_nodes != size:

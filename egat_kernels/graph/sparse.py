@@ -59,6 +59,7 @@ class SparseMatrix(NamedTuple):
             src = _expand(matrix.ccol_indices(), dst.shape[0])
         is_sorted = layout in (torch.sparse_csr, torch.sparse_csc) or bool((dst[:-1] <= dst[1:]).all())
         is_reordered = layout == torch.sparse_coo and not matrix.is_coalesced()
+        values = None if values is None else values.clone()  # torch.compile fails on a view of a sparse tensor.
         return cls(torch.stack([src, dst]), values, (size[1], size[0]), layout, is_sorted, is_reordered)
 
     @property

@@ -22,7 +22,7 @@ from ..ops.gcn_norm import GcnNormInputs, gcn_norm
 from ..ops.products import project
 from ..ops.unsorted_gcn import UnsortedGcnInputs, unsorted_gcn
 from .drop_in import DropIn, add
-from .inputs import WEIGHT_DTYPES, check_rows, entry_weights, plain_edges
+from .inputs import WEIGHT_DTYPES, check_rows, entry_weights, num_destinations, plain_edges
 from .messages import Messages
 
 # Up to this many channels of nodes and edges in all, a CPU sums along unsorted edges faster than it plans.
@@ -64,7 +64,8 @@ class GCNConv(DropIn, pyg.GCNConv):
     def _plan(self, x: Tensor, edge_index: Any, edge_weight: Tensor | None) -> tuple[Graph, Tensor | None]:
         """The checked edges and their weights. A matrix has its own."""
         nodes = x.shape[self.node_dim]
-        graph = as_graph(edge_index, (nodes, nodes), x.device)
+        is_square = self.normalize or self.flow != "source_to_target"
+        graph = as_graph(edge_index, (nodes, nodes if is_square else num_destinations(edge_index, nodes)), x.device)
         if graph.matrix is not None:
             return graph, entry_weights(graph)
         if edge_weight is not None:

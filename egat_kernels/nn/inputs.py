@@ -61,14 +61,16 @@ def node_counts(x_src: Tensor, x_dst: Tensor | None, edge_index: Any, size: Size
         ):
             raise ValueError(f"size must match the (source, destination) rows of x, {rows}; got {size}")
         destinations = size[1] if destinations is None else destinations
-    if destinations is None:
-        if isinstance(edge_index, Graph):
-            destinations = edge_index.num_nodes[1]
-        elif isinstance(edge_index, EdgeIndex):
-            destinations = edge_index.num_cols
-        elif is_sparse(edge_index):
-            destinations = edge_index.size(0)
-    return sources, sources if destinations is None else destinations
+    return sources, num_destinations(edge_index, sources) if destinations is None else destinations
+
+
+def num_destinations(edge_index: Any, default: int) -> int:
+    """As many as the edges say, if they come in a form that does."""
+    if isinstance(edge_index, Graph):
+        return edge_index.num_nodes[1]
+    if isinstance(edge_index, EdgeIndex) and edge_index.num_cols is not None:
+        return edge_index.num_cols
+    return edge_index.size(0) if is_sparse(edge_index) else default
 
 
 def plain_edges(edge_index: Any) -> Any:

@@ -28,7 +28,7 @@ BAD = [
     ({"edge_index": EDGES.float()}, TypeError, "edge_index.*float32"),
     ({"edge_index": EDGES.t()}, ValueError, r"edge_index.*\[3, 2\]"),
     ({"edge_index": EDGES.tolist()}, TypeError, "edge_index.*list"),
-    ({"edge_index": EDGES.to_sparse()}, TypeError, "edge_index.*sparse"),
+    ({"edge_index": EDGES.to_sparse()}, ValueError, "sparse edge_index must have a row per destination"),
     ({"edge_index": EDGES.to(META)}, ValueError, "edge_index.*meta"),
     ({"edge_index": Graph(EDGES, 5)}, ValueError, r"edge_index.*\(5, 5\)"),
     ({"edge_index": Graph(EDGES, (3, 4))}, ValueError, r"edge_index.*\(3, 4\)"),

@@ -81,7 +81,7 @@ class Call:
 
 
 def mlp(width, out):
-    return torch.nn.Sequential(torch.nn.Linear(width, out), torch.nn.Tanh(), torch.nn.Linear(out, out))
+    return torch.nn.Sequential(torch.nn.Linear(width, out), torch.nn.Softplus(), torch.nn.Linear(out, out))
 
 
 def with_dropout(name):

@@ -12,6 +12,7 @@ from torch_geometric.typing import WITH_TORCH_SPARSE, SparseTensor
 from egat_kernels import backends, fuse, nn
 from egat_kernels.graph.planning import flatten, new_plan
 
+from ..conftest import Target
 from ..problems import assert_close, skewed_edges
 from .calls import LAYERS, Call, assert_all_close, mlp, randn, randomised, results, standard
 
@@ -147,6 +148,23 @@ def test_attention_weights_of_a_csc_matrix(name):
         assert weights.layout == matrix.layout
         found.append(weights.detach().to_dense())
     torch.testing.assert_close(*found)
+
+
+@every_layout
+def test_a_rectangular_matrix_beside_one_set_of_features(layout):
+    edge_index = entries(layout, 7, 4)
+    for layer in (pyg.GCNConv(4, 3, normalize=False), pyg.SAGEConv(4, 3, root_weight=False)):
+        call = Call(randomised(layer), (randn(7, 4),))
+        assert_as_pyg(Target("cpu"), call, layout, edge_index, weights_for(edge_index), (7, 4))
+
+
+@pytest.mark.parametrize("name", ["gat", "gcn", "sage"])
+def test_a_compiled_model_takes_a_matrix(name):
+    torch.compiler.reset()
+    edge_index = entries("csr")
+    call, matrix = standard(name, edge_index, 7), matrix_of("csr", edge_index, weights_for(edge_index))
+    compiled = torch.compile(fuse(copy.deepcopy(call.reference)), backend="aot_eager")
+    assert_close(compiled(call.args[0], matrix), call.reference(call.args[0], matrix), torch.float64)
 
 
 def test_an_uncoalesced_matrix_sums_its_repeats_but_orders_nothing():
