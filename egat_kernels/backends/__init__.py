@@ -16,7 +16,7 @@ NAMES = ("fused", "cpu", "cuda", "triton", "pyg")
 
 def _triton(device: torch.device) -> Backend:
     try:
-        from .triton import TritonBackend  # importing Triton is slow, and it exists on Linux only
+        from .triton import TritonBackend  # Importing Triton is slow, and it exists on Linux only.
     except ImportError as error:
         raise BackendUnavailable(f"Triton did not load ({error})") from error
     return TritonBackend(device)

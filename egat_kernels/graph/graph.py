@@ -64,7 +64,7 @@ class Graph:
     def _fill(self, undirected: bool, src: CSR, dst: CSR, relation: CSR | None) -> Graph:
         self.undirected, self.src, self.dst, self.relation = undirected, src, dst, relation
         self.edge_type = None if relation is None else relation.index
-        self.cache: dict[str, object] = {}  # What layers derive from the structure, for their next call.
+        self.cache: dict[str, object] = {}  # Layers keep here what they derive from the structure.
         self.node_types: object = None  # QAGNNConv.plan keeps its result here.
         self.matrix: SparseMatrix | None = None  # A layer that was called with a sparse matrix keeps it here.
         return self
@@ -162,7 +162,7 @@ def derive(graph: Graph, name: str, compute: Callable[[], T], typed: bool = Fals
         return entry[1]
     if torch.compiler.is_compiling() or running_transform():
         return compute()
-    with torch.inference_mode(False):  # a later call may need gradients, and autograd cannot save inference tensors
+    with torch.inference_mode(False):  # A later call may need gradients, and autograd cannot save inference tensors.
         value = compute()
     graph.cache[name] = types, value
     return value

@@ -17,7 +17,7 @@ from .drop_in import AGGREGATIONS, DropIn
 from .inputs import entry_weights
 
 
-def why_odd(x: Any, name: str = "x") -> str | None:
+def why_unsupported(x: Any, name: str = "x") -> str | None:
     """What makes this an input that PyG takes and the kernels do not, if anything."""
     if not isinstance(x, Tensor):
         return None

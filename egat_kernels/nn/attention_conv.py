@@ -59,7 +59,7 @@ class AttentionConv(DropIn):
             )
             (reduced,) = aggregate(backend, AggregateInputs(rows, shares, each_edge, graph.dst))
         else:
-            nodes = graph.num_nodes[1]  # real loops go to a spare row
+            nodes = graph.num_nodes[1]  # Real loops go to a spare row.
             index = graph.dst.index[: graph.num_edges].long().masked_fill(adjacency.is_loop(), nodes)
             reduced = scatter(rows, index, 0, nodes + 1, fill)
         return torch.cat([rows, reduced[: adjacency.num_loops]])

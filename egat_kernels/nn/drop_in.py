@@ -106,7 +106,7 @@ class DropIn(FusedLayer):
                 return "hooks inside message passing"
         return None
 
-    def _why_pygs_edges(self, edge_index: Any, size: tuple[int, int]) -> str | None:
+    def _why_edges_unsupported(self, edge_index: Any, size: tuple[int, int]) -> str | None:
         """Why only PyG's code can read these edges, if that is so."""
         if transform := running_transform():
             return transform
@@ -120,15 +120,20 @@ class DropIn(FusedLayer):
         return None
 
     def _route(
-        self, edge_index: Any, size: tuple[int, int], device: torch.device, dtype: torch.dtype, odd: str | None = None
+        self,
+        edge_index: Any,
+        size: tuple[int, int],
+        device: torch.device,
+        dtype: torch.dtype,
+        unsupported: str | None = None,
     ) -> tuple[str, Graph | None]:
         """The back end for a call, and the checked edges unless PyG's code must judge them.
 
-        ``odd`` names an input of a form that only PyG's code takes.
+        ``unsupported`` names an input of a form that only PyG's code takes.
         """
-        odd = odd or self._why_pygs_edges(edge_index, size)
-        backend = resolve(self.backend, device, dtype, odd or self.why_no_kernels())
-        if odd or (backend == "pyg" and is_sparse(edge_index)):
+        unsupported = unsupported or self._why_edges_unsupported(edge_index, size)
+        backend = resolve(self.backend, device, dtype, unsupported or self.why_no_kernels())
+        if unsupported or (backend == "pyg" and is_sparse(edge_index)):
             return backend, None
         return backend, as_graph(edge_index, size, device)
 

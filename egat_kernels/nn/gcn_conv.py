@@ -114,7 +114,7 @@ class GCNConv(DropIn, pyg.GCNConv):
         matrix, fill = graph.matrix, 2.0 if self.improved else 1.0
         # PyG adds its loops to the diagonal of one of PyTorch's matrices, and replaces that of a SparseTensor.
         adds_to_loops = matrix is not None and matrix.layout is not None and adjacency.replaces_loops
-        # Nor does `improved` reach the loops of an unweighted edge_index there.
+        # In PyG, `improved` does not reach the loops of an unweighted edge_index.
         if edge_weight is None and (matrix is None or not (self.improved or adds_to_loops)):
             return derive(
                 graph, f"gcn {self.flow} {adjacency.add_self_loops} {acc}", lambda: degree_weights(adjacency, True, acc)
@@ -152,8 +152,12 @@ class GCNConv(DropIn, pyg.GCNConv):
         cache, is_matrix = self._pygs_cache(edge_index) if self.normalize else None, is_sparse(edge_index)
         edge_weight = None if is_matrix and not self.explain else edge_weight
         cached, given_weight = self.normalize and (self.cached or cache is not None), cache[1] if cache else edge_weight
-        odd = "an x with more than two dimensions" if stacked else self._why_pygs_edges(edge_index, (0, 0))
-        backend = resolve(self.backend, x.device, _promoted(x.dtype, given_weight), odd or self.why_no_kernels())
+        unsupported = (
+            "an x with more than two dimensions" if stacked else self._why_edges_unsupported(edge_index, (0, 0))
+        )
+        backend = resolve(
+            self.backend, x.device, _promoted(x.dtype, given_weight), unsupported or self.why_no_kernels()
+        )
         if backend == "pyg":
             if not (is_matrix or cache or running_transform()):
                 self._plan(x, edge_index, edge_weight)

@@ -9,7 +9,7 @@ from torch import Tensor
 from ..checks import check_tensor
 from ..graph import Graph
 from ..ops.products import project
-from .aggregation_conv import AggregationConv, why_odd
+from .aggregation_conv import AggregationConv, why_unsupported
 from .inputs import (
     WEIGHT_DTYPES,
     Features,
@@ -25,15 +25,15 @@ from .inputs import (
 
 class IsomorphismConv(AggregationConv):
     def _route_nodes(
-        self, x: Features, edge_index: Any, size: Size, dtype: torch.dtype | None = None, odd: str | None = None
+        self, x: Features, edge_index: Any, size: Size, dtype: torch.dtype | None = None, unsupported: str | None = None
     ) -> tuple[str, Graph | None]:
         x_src, x_dst = sides(x)
-        odd, counts = odd or why_odd(x_src) or why_odd(x_dst), (0, 0)
-        if odd is None:
+        unsupported, counts = unsupported or why_unsupported(x_src) or why_unsupported(x_dst), (0, 0)
+        if unsupported is None:
             check_nodes(x, None, None, self.eps.device)
             counts = node_counts(x_src, x_dst, edge_index, size)
         dtype = x_src.dtype if dtype is None else torch.promote_types(x_src.dtype, dtype)
-        return self._route(edge_index, counts, x_src.device, dtype, odd)
+        return self._route(edge_index, counts, x_src.device, dtype, unsupported)
 
     def _finish(self, out: Tensor, x_dst: Tensor | None) -> Tensor:
         return project(self.nn, out if x_dst is None else torch.addcmul(out, x_dst, 1 + self.eps))
@@ -70,8 +70,8 @@ class GINEConv(IsomorphismConv, pyg.GINEConv):
     def forward(self, x: Features, edge_index: Tensor | Graph, edge_attr: Any = None, size: Size = None) -> Tensor:
         (x_src, x_dst), lin = sides(x), self.lin
         is_term = lin is None and isinstance(edge_attr, Tensor)
-        odd = "an edge_attr with more than two dimensions" if is_term and edge_attr.dim() > 2 else None
-        backend, graph = self._route_nodes(x, edge_index, size, edge_attr.dtype if is_term else None, odd)
+        unsupported = "an edge_attr with more than two dimensions" if is_term and edge_attr.dim() > 2 else None
+        backend, graph = self._route_nodes(x, edge_index, size, edge_attr.dtype if is_term else None, unsupported)
         if graph is not None:
             edge_attr = self._check_edges(edge_features(graph, edge_attr), graph, x_src)
         if backend == "pyg" or graph is None:

@@ -62,10 +62,10 @@ class QAGNNConv(FusedLayer):
             nn.Linear(num_relations + 1 + 2 * num_node_types, channels), nn.ReLU(), nn.Linear(channels, channels)
         )
         self.lin_query = nn.Linear(channels + 2 * half, channels)
-        self.lin_key = nn.Linear(2 * channels + half, channels, bias=False)  # the softmax would cancel one
+        self.lin_key = nn.Linear(2 * channels + half, channels, bias=False)  # The softmax would cancel a bias.
         self.lin_message = nn.Linear(2 * channels + half, channels)
         self.mlp = nn.Sequential(
-            nn.Linear(channels, channels, bias=False),  # as would the batch norm
+            nn.Linear(channels, channels, bias=False),  # So would the batch norm.
             nn.BatchNorm1d(channels),
             nn.ReLU(inplace=True),
             nn.Linear(channels, channels),
@@ -94,7 +94,7 @@ class QAGNNConv(FusedLayer):
         # Under a compiler, a small table is always used whole, so that one program serves every number of edges.
         if (torch.compiler.is_compiling() and possible <= 4096) or possible <= known(kind.shape[0]):
             codes, row = torch.arange(possible, device=graph.device), kind
-        else:  # a row per edge is the smaller table
+        else:  # A row per edge makes the smaller table.
             codes, row = kind, torch.arange(kind.shape[0], device=graph.device)
         table_rows = group_by(row, codes.shape[0], "edge_type")
         return Kinds((self.num_relations, types), graph.edge_type, node_type, kind, codes, table_rows)

@@ -21,7 +21,7 @@ from .inputs import check_features, plain_edges, relation_csr, typed
 
 # In multiply-adds, as timed on a CPU: clearing a row, the Python around a product, and finding an edge's pair.
 ROW_COST, PRODUCT_COST, EDGE_COST = 1 << 10, 1 << 20, 1 << 12
-MOST_SUMS = 1 << 23  # elements; beyond this, the zeros of pairs that do not occur cost too much memory
+MOST_SUMS = 1 << 23  # Beyond this many elements, the zeros of pairs that do not occur cost too much memory.
 
 
 class RGCNConv(DropIn, pyg.RGCNConv):
@@ -72,7 +72,7 @@ class RGCNConv(DropIn, pyg.RGCNConv):
 
     def _is_dense(self, adjacency: Adjacency) -> bool:
         """Whether one product over all (destination, relation) pairs beats one per relation over those that occur."""
-        if self.num_blocks is not None or torch.compiler.is_compiling():  # one program must serve every graph
+        if self.num_blocks is not None or torch.compiler.is_compiling():  # One program must serve every graph.
             return False
         rows, relations = self.num_relations * adjacency.dst.num_rows, self.num_relations
         cost = rows * (self.in_channels_l * self.out_channels + ROW_COST)

@@ -8,7 +8,7 @@ from ..graph import Graph
 from ..graph.sparse import is_sparse
 from ..ops.modules import is_plain_linear
 from ..ops.products import autocast, linear, project
-from .aggregation_conv import AggregationConv, why_odd
+from .aggregation_conv import AggregationConv, why_unsupported
 from .drop_in import AGGREGATIONS, add
 from .inputs import Features, Size, check_nodes, node_counts, plain_edges, sides, size_for_pyg
 
@@ -27,15 +27,15 @@ class SAGEConv(AggregationConv, pyg.SAGEConv):
 
     def forward(self, x: Features, edge_index: Tensor | Graph, size: Size = None) -> Tensor:
         x_src, x_dst = sides(x)
-        odd, counts = why_odd(x_src) or why_odd(x_dst), (0, 0)
-        if odd is None:
+        unsupported, counts = why_unsupported(x_src) or why_unsupported(x_dst), (0, 0)
+        if unsupported is None:
             is_known = self.project or self.aggr in self.aggregations  # Another aggregation may change the width.
             first = self.lin if self.project else self.lin_l if is_known else None
             check_nodes(x, first, self.lin_r if self.root_weight else None)
             # PyG does not hold the destinations' features against a matrix unless it uses them.
             counted = x_dst if self.root_weight or not is_sparse(edge_index) else None
             counts = node_counts(x_src, counted, edge_index, size)
-        backend, graph = self._route(edge_index, counts, x_src.device, x_src.dtype, odd)
+        backend, graph = self._route(edge_index, counts, x_src.device, x_src.dtype, unsupported)
         if backend == "pyg" or graph is None:
             return super().forward(x, plain_edges(edge_index), size_for_pyg(edge_index, size))
 

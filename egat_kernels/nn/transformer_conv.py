@@ -46,14 +46,16 @@ class TransformerConv(AttentionConv, pyg.TransformerConv):
         x_src, x_dst = sides(x)
         if x_dst is None:
             raise ValueError("x[1] cannot be None: the queries come from the destinations' features")
-        odd = None
+        unsupported = None
         if isinstance(x_src, Tensor) and x_src.dim() > 2:
-            odd = "an x with more than two dimensions"
+            unsupported = "an x with more than two dimensions"
         else:
             check_nodes(x, self.lin_key, self.lin_query)
         if self.lin_edge is None and (edge_attr is not None or has_feature_values(edge_index)):
-            odd = "edge features in a layer without edge_dim"
-        backend, graph = self._route(edge_index, (x_src.shape[0], x_dst.shape[0]), x_src.device, x_src.dtype, odd)
+            unsupported = "edge features in a layer without edge_dim"
+        backend, graph = self._route(
+            edge_index, (x_src.shape[0], x_dst.shape[0]), x_src.device, x_src.dtype, unsupported
+        )
         if graph is not None and self.lin_edge is not None:
             edge_attr = self._check_edges(edge_features(graph, edge_attr), graph)
         if backend == "pyg" or graph is None:

@@ -54,6 +54,23 @@ print(pytest.raises(BackendUnavailable, get_backend, "triton", torch.device("cpu
     assert "TRITON_INTERPRET=1" in without_interpreter("-c", code)
 
 
+def test_the_interpreter_needs_no_help_from_the_tests():
+    code = """
+import os
+os.environ["TRITON_INTERPRET"] = "1"
+import torch
+from egat_kernels import fuse, nn
+from tests.library.layers.calls import results, small
+layer, args = nn.EGATConv(6, 3, 2, 2, undirected=True), small("gat").inputs(torch.float32)
+found = [results(fuse(layer, backend), args) for backend in ("triton", "pyg")]
+torch.testing.assert_close(*found, rtol=1e-3, atol=1e-3)
+print("agrees")
+"""
+    if tuple(map(int, triton.__version__.split(".")[:2])) < (3, 7):
+        pytest.skip("Triton 3.6's interpreter fails under NumPy 2.4")
+    assert without_interpreter("-c", code).strip() == "agrees"
+
+
 @pytest.mark.parametrize("capability", SHAPES)
 def test_kernels_compile_once_and_without_spills(capability):
     report = json.loads(without_interpreter("-m", __name__, str(capability)))

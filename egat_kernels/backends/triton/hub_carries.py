@@ -54,7 +54,7 @@ def hub_scan_kernel(csr: DeviceCSR, sums: Carries, carries: Carries, layout: Lay
             for done in tl.range(0, end_slot - first_slot, layout.ROWS, disable_licm=True):
                 row, live = origin + (done + lane) * stride, done + lane < end_slot - first_slot
                 previous = tl.full((layout.ROWS,), origin + (done - 1) * stride, tl.int32)
-                state = load_carries(carries, layout, head, panel, previous, live & (done > 0))
+                state = load_carries(carries, layout, head, panel, previous, tl.where(done > 0, live, False))
                 chunks = load_carries(sums, layout, head, panel, row, live)
                 member, ones = lane[None, :] <= lane[:, None], tl.full((layout.ROWS,), 1.0, tl.float32)
                 state = add_columns(state, member, chunks.max_logit[None, :], ones, chunks.extra, chunks.rows)

@@ -131,7 +131,10 @@ def line_queries_kernel(
         reach = reach_of(p, queries, keys, head, position, side)
         sums = _branch_sums(p, keys, queries, layout, head, panel, reach)
         live, edge, part = reach.live, reach.edge, head * layout.panels + panel
-        finishes, resumes = live & (is_loop(p, reach.id, live) | (side + 1 == p.sides)), live & (side == 1)
+        finishes, resumes = (
+            live & tl.where(side + 1 == p.sides, True, is_loop(p, reach.id, live)),
+            tl.where(side == 1, live, False),
+        )
         for k in tl.static_range(4):
             store(first_side, edge, 4 * part + k, live & ~finishes, sums[k])
         first = BranchSums(
@@ -232,7 +235,7 @@ def _via_sums(
         position = begin[:, None] + step + tl.arange(0, layout.COLUMNS)[None, :]
         live = position < end[:, None]
         id = tl.load(csr.perm + position, live, 0)
-        sums += 0.5 * load(grads.self_score, id, head, live & (id < p.num_edges) & (p.mean_via != 0))
+        sums += 0.5 * load(grads.self_score, id, head, tl.where(p.mean_via != 0, live & (id < p.num_edges), False))
         if PAIRS:
             sums += load(grads.pair, id, head, live)
     return tl.sum(sums, 1)

@@ -39,7 +39,7 @@ def _attend(
 
     # A query starts from its self term, or on side 1 from what side 0 left.
     self_logit = line_logit(self_score(p, head, edge, live), p.slope)
-    max_logit, total, _ = load_softmax(p, layout, head, edge, live & (side == 1))
+    max_logit, total, _ = load_softmax(p, layout, head, edge, tl.where(side == 1, live, False))
     start, start_row = out, edge
     if side == 0:
         start, start_row = p.value, look_up(p.edge_row, edge, live)

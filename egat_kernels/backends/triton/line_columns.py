@@ -142,7 +142,7 @@ def score_of(p: Line, edges: Edges, head: tl.tensor, id: tl.tensor, live: tl.ten
 @triton.jit
 def self_score(p: Line, head: tl.tensor, edge: tl.tensor, live: tl.tensor) -> tl.tensor:
     """The score with which an edge attends to itself, before LeakyReLU."""
-    row, has_via = look_up(p.edge_row, edge, live), live & (p.mean_via != 0)
+    row, has_via = look_up(p.edge_row, edge, live), tl.where(p.mean_via != 0, live, False)
     via_src = load(p.via_score, tl.load(p.src + edge, live, 0), head, has_via)
     via_dst = load(p.via_score, tl.load(p.dst + edge, live, 0), head, has_via)
     return load(p.query_score, row, head, live) + load(p.key_score, row, head, live) + (via_src + via_dst) * 0.5

@@ -115,7 +115,7 @@ def reach_of(p: Line, rows: Edges, columns: Edges, head: tl.tensor, position: tl
             hub &= ~_is_dominant(p, rows, head, vertex, score, hub)
         slot = tl.where(hub, _kink_slot(p, columns, head, score, begin, tl.where(hub, end, begin)), slot)
         chunk_begin, chunk_end = chunk_range(columns.csr, begin, end, slot)
-        sums_own_edge = hub & (is_loop(p, id, hub) | (p.sides == 2))
+        sums_own_edge = hub & tl.where(p.sides == 2, True, is_loop(p, id, hub))
         if columns.ARE_KEYS:
             aside = tl.where(hub, end - SET_ASIDE, aside)
             chunk_end = tl.minimum(chunk_end, aside)

@@ -71,12 +71,14 @@ def task_of(layout: Layout, program: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
 @triton.jit
 def look_up(index: Matrix, edge: tl.tensor, live: tl.tensor) -> tl.tensor:
     """An edge's row of some operand. If the index is absent, the edge's number is the row."""
-    return tl.load(index.data + edge, live & (index.stride >= 0), edge)
+    return tl.load(index.data + edge, tl.where(index.stride >= 0, live, False), edge)
 
 
 @triton.jit
 def load(scalars: Matrix, row: tl.tensor, column: tl.tensor, live: tl.tensor) -> tl.tensor:
-    return tl.load(scalars.data + column + row.to(tl.int64) * scalars.stride, live & (scalars.stride >= 0), 0)
+    return tl.load(
+        scalars.data + column + row.to(tl.int64) * scalars.stride, tl.where(scalars.stride >= 0, live, False), 0
+    )
 
 
 @triton.jit
@@ -86,7 +88,9 @@ def load_or_one(scalars: Matrix, row: tl.tensor, column: tl.tensor, live: tl.ten
 
 @triton.jit
 def store(scalars: Matrix, row: tl.tensor, column: tl.tensor, live: tl.tensor, value: tl.tensor) -> None:
-    tl.store(scalars.data + column + row.to(tl.int64) * scalars.stride, value, live & (scalars.stride >= 0))
+    tl.store(
+        scalars.data + column + row.to(tl.int64) * scalars.stride, value, tl.where(scalars.stride >= 0, live, False)
+    )
 
 
 @triton.jit
@@ -99,7 +103,7 @@ def _place(
     start = tl.multiple_of(start, layout.VECTOR * features.data.dtype.element_ty.primitive_bitwidth // 8)
     # The rounding changes nothing, but tells the compiler that no vector is masked in part.
     exists = channel < (layout.width - first) // layout.VECTOR * layout.VECTOR
-    return start[:, None] + channel, ((row >= 0) & (features.stride >= 0))[:, None] & exists
+    return start[:, None] + channel, tl.where(features.stride >= 0, row >= 0, False)[:, None] & exists
 
 
 @triton.jit

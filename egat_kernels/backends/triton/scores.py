@@ -70,7 +70,7 @@ def _through_vector(
     job: BackwardJob, head: tl.tensor, panel: tl.tensor, row: tl.tensor, products: tl.tensor, K: tl.constexpr
 ) -> tuple[tl.tensor, tl.tensor]:
     """The gradient of the channels' products with vector K, and what it adds to the features' gradient."""
-    live = (row < job.rows) & (job.vectors > K)
+    live = tl.where(job.vectors > K, row < job.rows, False)
     grad = load(job.grad_scores, job.rows.to(tl.int64) * K + row, head, live)[:, None] + products
     att = load_row(job.att, job.layout, head, panel, tl.minimum(job.vectors - 1, K))
     return grad, tl.where(job.vectors > K, grad * att, 0.0)
@@ -89,14 +89,15 @@ def _store_partial(
 def _scores_backward(job: BackwardJob, program: tl.tensor) -> None:
     """Takes one head through one part of the rows. Tiles are [ROWS, CHANNELS]."""
     part, head = program // job.layout.heads, program % job.layout.heads
-    for panel in range(job.layout.panels):
+    for panel in tl.range(job.layout.panels, disable_licm=True):
         sums0 = tl.full((job.layout.ROWS, job.layout.CHANNELS), 0.0, tl.float32)
         sums1, sums2 = sums0, sums0
         for first in range(part * job.layout.ROWS, job.rows, job.parts * job.layout.ROWS):
             row = first + tl.arange(0, job.layout.ROWS)
             live = row < job.rows
             x = load_rows(job.features, job.layout, head, panel, row, live)
-            grad_x = load_rows(job.grad_features, job.layout, head, panel, row, live & (job.accumulate != 0))
+            has_grad = tl.where(job.accumulate != 0, live, False)
+            grad_x = load_rows(job.grad_features, job.layout, head, panel, row, has_grad)
             products = load_rows(job.grad_products, job.layout, head, panel, row, live)
             grad0, through0 = _through_vector(job, head, panel, row, products, 0)
             grad1, through1 = _through_vector(job, head, panel, row, 0.0, 1)

@@ -79,19 +79,19 @@ def _edges(p: Logits, head: tl.tensor, row: tl.tensor, first: tl.tensor, end: tl
 
 @triton.jit
 def _logit(p: Logits, edges: _Edges) -> tl.tensor:
-    is_replaced = edges.is_loop & (p.loop_rule == REPLACE)
+    is_replaced = tl.where(p.loop_rule == REPLACE, edges.is_loop, False)
     return tl.where(edges.live & ~is_replaced, leaky(edges.score, p.slope), -INFINITY)
 
 
 @triton.jit
 def _share(p: Logits, degree: tl.tensor, value: tl.tensor) -> tl.tensor:
     """``value`` times the share of each real edge in the virtual loop's edge feature."""
-    return tl.where((degree > 0) & (p.loop_fill == MEAN), value / degree, 0.0)
+    return tl.where(tl.where(p.loop_fill == MEAN, degree, 0) > 0, value / degree, 0.0)
 
 
 @triton.jit
 def _loop_score(p: Logits, head: tl.tensor, row: tl.tensor, live: tl.tensor, mean: tl.tensor) -> tl.tensor:
-    is_given = live & (p.loop_fill == GIVEN)
+    is_given = tl.where(p.loop_fill == GIVEN, live, False)
     given = load(p.edge_score, look_up(p.edge_row, p.rows.nnz + row, is_given), head, is_given)
     return _score(p, head, row, row, given + mean, live)
 
@@ -128,7 +128,7 @@ def softmax_rows(p: Softmax, head: tl.tensor, row: tl.tensor, live: tl.tensor, L
         real_loops += edges.is_loop.to(tl.float32)
 
     has_loop = live & (row < logits.num_loops)
-    uses_loop = has_loop & ((_row_sum(real_loops) == 0) | (logits.loop_rule != MISSING))
+    uses_loop = has_loop & tl.where(logits.loop_rule == MISSING, _row_sum(real_loops) == 0, True)
     loop_score = _loop_score(logits, head, row, has_loop, _share(logits, end - begin, _row_sum(edge_score_sum)))
     loop_logit = tl.where(uses_loop, leaky(loop_score, logits.slope), -INFINITY)
     max_logit = tl.maximum(tl.max(lane_max, 1, keep_dims=True), loop_logit)

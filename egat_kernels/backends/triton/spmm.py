@@ -122,7 +122,7 @@ def _with_dots(
             message = leaky_rate(message + y, p.slope)
         else:
             products = message * y
-        earlier = load(p.dots, edge, head, live & (panel + p.accumulate_dots > 0))
+        earlier = load(p.dots, edge, head, tl.where(panel + p.accumulate_dots > 0, live, False))
         store(p.dots, edge, head, live, earlier + tl.sum(products, 1))
     return message
 
