@@ -39,7 +39,7 @@ def main() -> None:
     labels = json.loads(Path(__file__).with_name("linking_labels.json").read_text())
     verdict_of = {key: verdict for verdict, keys in labels.items() for key in keys.split()}
     verdicts = []
-    for index, (start, end, entity) in added:
+    for index, (start, end, entity, _) in added:
         key, text = f"{index}:{entity}", options["test"][index]
         if key not in verdict_of:
             continue

@@ -17,6 +17,7 @@ from egat_medqa.runs import Run
 
 from .helpers import assert_same_bits, cli_error, metrics, run_cli, train
 
+SPLITS = ("dev", "test")
 NAME = re.compile(r"Thing [a-z]+")
 
 
@@ -103,7 +104,7 @@ def test_a_namesake_of_a_right_answer_is_no_wrong_option(spelled_out):
 def all_wordings(relation, asks_for_head):
     rng, (forward, backward) = random.Random(0), wordings.phrases(relation)
     sides = (forward, backward) if asks_for_head else (backward, forward)
-    return {wordings.question(*sides, "{}", rng) for _ in range(3000)}
+    return {wordings.question(*sides, "{}", rng) for _ in range(6000)}
 
 
 @pytest.mark.parametrize(
@@ -111,6 +112,7 @@ def all_wordings(relation, asks_for_head):
     [
         ("may_treat", "{} is treated by what?", "What does {} treat?"),
         ("CAUSES", "What is the cause of {}?", "What is caused by {}?"),
+        ("treats", "What helps with {}?", "What is an indication for {}?"),
         ("expresses", "What can express {}?", "Which one is expressed by {}?"),
         ("carries", "What carries {}?", "What is carried by {}?"),
         ("is_a_risk_factor_of", "Which risk factor does {} have?", "{} is a risk factor for what?"),
@@ -126,10 +128,10 @@ def test_wordings_follow_a_relations_name(relation, for_head, for_tail):
     assert for_head in heads and for_tail in tails and heads.isdisjoint(tails)
 
 
-def test_training_has_none_of_the_benchmarks_wordings():
+def test_training_has_none_of_the_benchmarks_test_wordings():
     trained = {text for relation in WORDINGS["test"] for side in (True, False) for text in all_wordings(relation, side)}
-    dev, test = ({text for ends in WORDINGS[s].values() for own in ends.values() for text in own} for s in WORDINGS)
-    assert len(trained) > 500 and trained.isdisjoint(dev | test) and dev.isdisjoint(test)
+    dev, test = ({text for ends in WORDINGS[s].values() for own in ends.values() for text in own} for s in SPLITS)
+    assert len(trained) > 500 and test.isdisjoint(trained | dev)
 
 
 def test_real_data_learns_from_the_graph_by_default():

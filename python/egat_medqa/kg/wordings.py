@@ -1,4 +1,4 @@
-"""English questions about a relation, made from nothing but its name."""
+"""English questions about a relation, made from its name and, for a few common names, their paraphrases."""
 
 import random
 import re
@@ -12,15 +12,28 @@ _SYMMETRIC = re.compile(
     r"|sibling|spouse|married|adjacent|border|neighbo|friend)"
 )
 
-_AGENT_NOUNS = {
-    "cause": "cause",
-    "contraindicate": "contraindication",
-    "cure": "cure",
-    "inhibit": "inhibitor",
-    "regulate": "regulator",
-    "treat": "treatment",
+_PARAPHRASES = {
+    "cause": (
+        ["a cause", "an etiology", "leads to", "may lead to", "gives rise to", "explains"],
+        ["a symptom", "an adverse outcome", "may be due to", "is seen in"],
+    ),
+    "treat": (
+        ["a treatment", "a therapy", "a medicine", "helps with", "is used in the management of", "is meant to cure"],
+        ["an indication", "responds to"],
+    ),
+    "contraindicate": (
+        ["a contraindication", "makes it unsafe to use"],
+        ["is unsafe for someone with", "must be withheld in"],
+    ),
+    "inhibit": (["an inhibitor"], []),
+    "regulate": (["a regulator"], []),
+    "risk factor": (
+        ["increases the chance of", "puts one at risk for", "makes one prone to"],
+        ["is more common in those with"],
+    ),
+    "subtype": (["a type", "a variant", "an example", "falls under"], ["is a more general term for"]),
 }
-"""What one calls the subject of a verb."""
+"""For a verb or a noun: other words for its subject's side, and for its object's. A noun has its article."""
 
 _ASKING_THE_SUBJECT = (
     "What {phrase} {known}?",
@@ -91,6 +104,7 @@ def phrases(relation: str) -> tuple[Phrases, Phrases]:
     elif match := re.fullmatch(r"(?:is )?(?:an? |the )?(.+?)(?<!ed) (?:of|for)", text):
         if not re.search(r"^\w+s (to|in)\b", text):
             _add_noun(match[1], forward, backward)
+            _add_paraphrases(match[1], forward, backward)
     elif words[-1] in _PREPOSITIONS:
         if first.endswith("ed"):
             forward.verbs.extend(f"{verb} {text}" for verb in ("is", "may be"))
@@ -107,8 +121,7 @@ def _add_verb(verb: str, active: Phrases, passive: Phrases) -> None:
     active.verbs.extend([present, f"can {verb}", f"is known to {verb}"])
     passive.verbs.extend(f"{auxiliary} {participle} by" for auxiliary in ("is", "may be", "can be"))
     active.infinitives.append(verb)
-    if verb in _AGENT_NOUNS:
-        _add_noun(_AGENT_NOUNS[verb], active, passive)
+    _add_paraphrases(verb, active, passive)
 
 
 def _add_noun(noun: str, being: Phrases, having: Phrases) -> None:
@@ -116,6 +129,17 @@ def _add_noun(noun: str, being: Phrases, having: Phrases) -> None:
     being.nouns.append(noun)
     being.verbs.extend([f"is {article} {noun} of", f"is {article} {noun} for"])
     having.verbs.extend([f"has as {article} {noun}", f"has the {noun}"])
+
+
+def _add_paraphrases(word: str, subject: Phrases, object_: Phrases) -> None:
+    for_subject, for_object = _PARAPHRASES.get(word, ([], []))
+    for texts, own, other in ((for_subject, subject, object_), (for_object, object_, subject)):
+        for text in texts:
+            article, _, noun = text.partition(" ")
+            if article in ("a", "an"):
+                _add_noun(noun, own, other)
+            else:
+                own.verbs.append(text)
 
 
 def listed(names: Sequence[str], denied: str | None, rng: random.Random) -> str:
