@@ -26,6 +26,7 @@ class Workload:
         floor: The work that no implementation can avoid, given our module.
         floor_inputs: What else the floor reads that gets a gradient.
         is_random: Whether contenders draw different masks in training, so that they must be compared without.
+        has_batch_norm: Whether compiled code rounds its statistics so differently that only eager results compare.
         peer_bytes: About what the peers need; they are left out where that does not fit.
     """
 
@@ -35,6 +36,7 @@ class Workload:
     floor: Callable[[Any], Any] | None = None
     floor_inputs: Sequence[Tensor] = ()
     is_random: bool = False
+    has_batch_norm: bool = False
     peer_bytes: int = 0
     note: str = ""
 

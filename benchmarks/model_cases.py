@@ -57,6 +57,7 @@ def model(name: str, batches: str, device: torch.device, dtype: torch.dtype) -> 
         lambda backend: fuse(MODELS[name](WIDTH), backend),
         arguments,
         peers={"pyg": lambda: (MODELS[name](WIDTH), arguments)},
+        has_batch_norm=name == "GPS",
         note=f"{edges.nodes:,} nodes, {count:,} edges",
     )
 

@@ -95,7 +95,7 @@ def measure(
         results = step() if name != "cpu" or workload.is_random else ours
         # A peer is checked at our thread count, as that of batch norm changes its rounding.
         is_checked = name.startswith("pyg") and not name.endswith(ONE_THREAD)
-        if is_checked and not (workload.is_random and "compiled" in name):
+        if is_checked and not ((workload.is_random or workload.has_batch_norm) and "compiled" in name):
             results = build(name, checking=True)() if workload.is_random else results
             error = disagreement(ours, results)
             if tolerance(dtype) <= error < 5 * tolerance(dtype):
