@@ -5,9 +5,12 @@ from typing import Any
 import torch
 import torch_geometric.nn as pyg
 from torch import Tensor
+from torch.nn.functional import pad
 
+from ..backends.interface import acc_dtype
 from ..checks import check_tensor
 from ..graph import Graph
+from ..ops.aggregate import AggregateInputs, aggregate
 from ..ops.products import project
 from .aggregation_conv import AggregationConv, why_unsupported
 from .inputs import (
@@ -48,8 +51,14 @@ class GINConv(IsomorphismConv, pyg.GINConv):
         backend, graph = self._route_nodes(x, edge_index, size)
         if backend == "pyg" or graph is None:
             return super().forward(x, plain_edges(edge_index), size_for_pyg(edge_index, size))
-        x_src, x_dst = sides(x)
-        return self._finish(self._aggregate(x_src, graph, backend), x_dst)
+        (x_src, x_dst), eps = sides(x), self.eps
+        is_plain_sum = self.aggr in ("add", "sum") and graph.matrix is None and not self.explain
+        if not (is_plain_sum and x_src is x_dst and eps.dtype == x_src.dtype and eps.shape == (1,)):
+            return self._finish(self._aggregate(x_src, graph, backend), x_dst)
+        # A node's own term is a virtual loop with the weight 1 + eps, which saves a pass over the features each way.
+        loops = eps.to(acc_dtype(eps.dtype)).expand(x_src.shape[0], 1)
+        weight = pad(loops, (0, 0, graph.num_edges, 0)) + 1
+        return project(self.nn, aggregate(backend, AggregateInputs(x_src, weight, *self._adjacency(graph, True)))[0])
 
 
 class GINEConv(IsomorphismConv, pyg.GINEConv):

@@ -6,7 +6,7 @@ from torch.nn.functional import normalize
 
 from ..graph import Graph
 from ..graph.sparse import is_sparse
-from ..ops.modules import is_plain_linear
+from ..ops.modules import is_plain, is_plain_linear
 from ..ops.products import autocast, linear, project
 from .aggregation_conv import AggregationConv, why_unsupported
 from .drop_in import AGGREGATIONS, add
@@ -48,5 +48,7 @@ class SAGEConv(AggregationConv, pyg.SAGEConv):
         else:
             out = project(self.lin_l, self._aggregate(x_src, graph, backend))
         if self.root_weight and x_dst is not None:
-            out = out + project(self.lin_r, x_dst)
+            root = project(self.lin_r, x_dst)
+            # Only a plain map's result is sure to be free to overwrite.
+            out = add(out, root) if is_plain(self.lin_l, pyg.Linear) else out + root
         return normalize(out, dim=-1) if self.normalize else out

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
+from torch_geometric.nn import Linear
 
 from ..backends import cpu_backend
 from ..backends.interface import acc_dtype
@@ -21,6 +22,7 @@ from ..internals import has_fast_cpu_products, is_batched, is_traced, running_tr
 from . import onednn
 
 PLAIN = {Tensor, torch.nn.Parameter}
+WIDTH_ATTRIBUTES: dict[type, str] = {torch.nn.Linear: "out_features", Linear: "out_channels"}
 LARGE = 1 << 25  # From this many bytes on, glibc never reuses a freed block.
 SMALL = 1 << 13  # An input of fewer elements is left to PyTorch, unless it is in slow half precision.
 SLOW_DTYPES = {dtype for dtype in (torch.bfloat16, torch.float16) if not has_fast_cpu_products(dtype)}
@@ -49,7 +51,8 @@ def _is_slow(x: Tensor, columns: int | None, use_onednn: bool) -> bool:
         if size < SMALL:
             return False
         inner = x.shape[-1]
-        gains = use_onednn and dtype == torch.float32 and onednn.is_worth_it(size // inner, inner, columns or 1 << 11)
+        columns = columns or max(4 * inner, 256)  # A network is rarely wider than this inside.
+        gains = use_onednn and dtype == torch.float32 and onednn.is_worth_it(size // inner, inner, columns)
         if not gains and x.nbytes < LARGE:
             return False
     return not is_traced(x.detach())
@@ -139,7 +142,9 @@ def project(module: Callable[[Tensor], Tensor], x: Tensor, backend: str = "fused
 
     The ``pyg`` back end is the baseline, so it keeps PyTorch's choice of library.
     """
-    if not _is_slow(x, None, backend != "pyg"):
+    width = WIDTH_ATTRIBUTES.get(type(module))
+    columns = None if width is None else getattr(module, width)
+    if not _is_slow(x, columns, backend != "pyg"):
         return module(x)
     with fast_products(backend != "pyg"):
         return module(x)
