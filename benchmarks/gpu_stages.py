@@ -52,7 +52,8 @@ def _tests(backend: str, gpu: bool) -> list[Stage]:
     environment = ONE_THREAD | {"EGAT_TEST_BACKENDS": backend}
     workers = str(max(1, min(6, (os.cpu_count() or 1) // 4)))
     # A test that hangs prints its stack before the stage is stopped.
-    command = (*PYTEST, "tests/library", "-m", "device", "-n", workers, "-o", "faulthandler_timeout=90")
+    stacks = ("-o", "faulthandler_timeout=90", "-o", "faulthandler_exit_on_timeout=false")
+    command = (*PYTEST, "tests/library", "-m", "device", "-n", workers, *stacks)
     stages = [Stage(f"tests-{backend}", command, environment | ({"EGAT_HUGE": "1"} if gpu else {}))]
     for tool in SANITIZERS if gpu and shutil.which("compute-sanitizer") else ():
         sanitizer = ("compute-sanitizer", "--tool", tool, "--error-exitcode", "1")
