@@ -51,7 +51,7 @@ def check_choice(name: str, value: str, choices: Collection[str]) -> str:
     return value
 
 
-def check_probability(name: str, value: float) -> float:
+def check_fraction(name: str, value: float) -> float:
     if not 0 <= value <= 1:
         raise ValueError(f"{name} must lie in [0, 1]; got {value}")
     return float(value)

@@ -17,14 +17,14 @@ from .drop_in import AGGREGATIONS, DropIn
 from .inputs import entry_weights
 
 
-def why_unsupported(x: Any, name: str = "x") -> str | None:
+def why_unsupported(x: Any) -> str | None:
     """What makes this an input that PyG takes and the kernels do not, if anything."""
     if not isinstance(x, Tensor):
         return None
     if x.dim() > 2:
-        return f"an {name} with more than two dimensions"
+        return "an x with more than two dimensions"
     if x.dtype not in FEATURE_DTYPES or x.layout != torch.strided:
-        return f"an {name} that is sparse or not of floating-point numbers"
+        return "an x that is sparse or not of floating-point numbers"
     return None
 
 

@@ -10,11 +10,11 @@ from torch_geometric.nn.inits import glorot, reset, zeros
 
 from ..backends import check_name, resolve
 from ..backends.interface import acc_dtype
-from ..checks import check_choice, check_count, check_probability, check_tensor
+from ..checks import check_choice, check_count, check_fraction, check_tensor
 from ..graph.graph import Graph, per_edge
 from ..graph.planning import MAX_EDGES
 from ..internals import is_traced
-from ..ops.blocks import FILLS, Blocks, attend, attend_unprojected, check_slope
+from ..ops.blocks import FILLS, Blocks, attend, attend_unprojected
 from ..ops.modules import is_plain_linear
 from ..ops.products import autocast, autocast_dtype, project
 from ..ops.scores import can_fold, fold, folds_on
@@ -87,10 +87,10 @@ class EGATConv(FusedLayer):
         self.out_channels = check_count("out_channels", out_channels)
         self.edge_out_channels = check_count("edge_out_channels", edge_out_channels)
         self.heads = check_count("heads", heads)
-        self.negative_slope = check_slope(negative_slope)
+        self.negative_slope = check_fraction("negative_slope", negative_slope)
         self.loop_fill = check_choice("loop_fill", loop_fill, FILLS)
         self.via_fill = check_choice("via_fill", via_fill, FILLS)
-        self.dropout = check_probability("dropout", dropout)
+        self.dropout = check_fraction("dropout", dropout)
         self.undirected, self.update_edges, self.backend = undirected, update_edges, check_name(backend)
 
         def vector(channels: int) -> nn.Parameter:

@@ -8,7 +8,7 @@ from torch import Tensor
 from ..backends import resolve
 from ..backends.interface import Backend
 from ..backends.passes import Activate, ActivateGrad, Activation, dense_rows, dropout_scale, dropout_threshold
-from ..checks import check_choice, check_probability, check_tensor
+from ..checks import check_choice, check_fraction, check_tensor
 from ..reference import activate as reference
 from ..registry import Incoming, differentiable_op
 
@@ -63,7 +63,7 @@ def activate(
         backend: ``"fused"``, ``"cpu"``, ``"cuda"``, ``"triton"`` or ``"pyg"``.
     """
     check_tensor("x", x, ("rows", "channels"))
-    check_probability("dropout", dropout)
+    check_fraction("dropout", dropout)
     kind, backend = ACTIVATIONS[check_choice("act", act, ACTIVATIONS)], resolve(backend, x.device, x.dtype)
     # The seed stays on the device, so each replay of a CUDA graph draws a new one.
     seed = torch.randint(-(2**31), 2**31, (2,), dtype=torch.int32, device=x.device) if training and dropout else None

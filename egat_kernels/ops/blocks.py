@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ..backends.csr import CSR
 from ..backends.interface import acc_dtype
-from ..checks import check_choice, check_tensor
+from ..checks import check_choice, check_fraction, check_tensor
 from ..graph.adjacency import Adjacency, csr_by_edge, identity_csr
 from ..graph.graph import Graph, derive
 from .aggregate import AggregateInputs, aggregate
@@ -16,12 +16,6 @@ from .egat_nodes import NodeBlockInputs, edges_by_head, egat_node_block
 from .products import autocast
 
 FILLS = ("mean", "zeros")
-
-
-def check_slope(negative_slope: float) -> float:
-    if not 0 <= negative_slope <= 1:
-        raise ValueError(f"negative_slope must lie in [0, 1]; got {negative_slope}")
-    return float(negative_slope)
 
 
 class Blocks(NamedTuple):
@@ -35,7 +29,7 @@ class Blocks(NamedTuple):
     scale: Tensor | None = None  # [nnz + N, H]: dropout's factors for the node block's weights
 
     def check(self, heads: int, width: int, edge_width: int, device: torch.device) -> None:
-        check_slope(self.slope)
+        check_fraction("negative_slope", self.slope)
         check_choice("loop_fill", self.loop_fill, FILLS)
         check_choice("via_fill", self.via_fill, FILLS)
         for vectors, last, ends, middle in (

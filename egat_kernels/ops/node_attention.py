@@ -135,12 +135,15 @@ def _additive_backward(backend: Backend, inputs: AdditiveInputs, incoming: Incom
 def _additive_reference(inputs: AdditiveInputs) -> list[Tensor]:
     adjacency = Adjacency(inputs.src, inputs.dst, inputs.add_self_loops)
     value, scores = reference_scores(inputs.x_src, inputs.att_src, 1 + inputs.shared, inputs.heads)
-    dst_scores = () if inputs.x_dst is None else reference_scores(inputs.x_dst, inputs.att_dst, 1, inputs.heads)[1]
-    terms = [rows(*pair) for pair in zip([*scores, *dst_scores], ends(adjacency), strict=False)]
-    logit = leaky_relu(
-        sum(terms[1:], terms[0] if inputs.edge_score is None else terms[0] + inputs.edge_score), inputs.slope
-    )
-    return reference.softmax_sum(logit, rows(value, ends(adjacency)[0]), inputs.scale, adjacency)
+    if inputs.x_dst is not None:
+        scores += reference_scores(inputs.x_dst, inputs.att_dst, 1, inputs.heads)[1]
+    src, dst = ends(adjacency)
+    logit = rows(scores[0], src)
+    if inputs.edge_score is not None:
+        logit = logit + inputs.edge_score
+    if len(scores) > 1:
+        logit = logit + rows(scores[1], dst)
+    return reference.softmax_sum(leaky_relu(logit, inputs.slope), rows(value, src), inputs.scale, adjacency)
 
 
 @differentiable_op(AdditiveInputs, _additive_backward, _additive_reference, returns_weights=True)
